@@ -1,0 +1,1 @@
+"""Presets, tuning, the runner, its result store and the command line."""

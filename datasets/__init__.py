@@ -1,0 +1,1 @@
+"""The `Dataset` type, its sources and the suites built from them."""

@@ -1,0 +1,1 @@
+"""Neural baselines: one file per architecture, one trainer."""

@@ -1,0 +1,1 @@
+"""TabPFN-MT: prior, networks, pretraining and estimators."""
