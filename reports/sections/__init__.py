@@ -1,0 +1,1 @@
+"""Each module turns part of a run into tables, figures and notes."""
