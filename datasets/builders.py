@@ -15,7 +15,7 @@ TARGET_COUNTS = (2, 3, 4, 5)
 BIN_COUNTS = (3, 4, 5, 6)
 SAMPLE_SIZES = (500, 1000, 2500, 5000)
 SAMPLE_SEEDS = range(5)
-# Neither is in appendix F.3. Ten classes is the limit of the paper's network; a class needs five rows to reach five folds.
+# Neither is in appendix F.3: the paper's network takes ten classes, and a class needs five rows to reach five folds.
 MAX_CLASSES, MIN_CLASS_ROWS = 10, 5
 
 
@@ -50,7 +50,7 @@ def native(table: Dataset) -> list[Dataset]:
             name=f"{table.name}-g{number}",
             suite="native",
             Y=table.Y[group.tolist()],
-            note=_noted(table, f"Cut from a wider table: {len(group)} of its {table.Y.shape[1]} targets."),
+            note=f"Cut from a wider table: {len(group)} of its {table.Y.shape[1]} targets. {table.note}".strip(),
         )
         for number, group in enumerate(groups, 1)
     ]
@@ -117,7 +117,7 @@ def subsample_name(table: str, size: int, seed: int) -> str:
 
 
 def subsampled(table: Dataset) -> list[Dataset]:
-    """F.4: uniform samples without replacement, each drawn independently. Sizes that the table cannot fill are left out."""
+    """F.4: uniform samples without replacement, each drawn independently, in the sizes that the table can fill."""
     datasets = []
     for size in (size for size in SAMPLE_SIZES if size <= len(table.X)):
         for seed in SAMPLE_SEEDS:
@@ -132,14 +132,12 @@ def regression(table: Dataset) -> list[Dataset]:
     return [replace(table, suite="regression")] if set(table.target_kinds.values()) == {"numeric"} else []
 
 
-def _noted(table: Dataset, note: str) -> str:
-    return f"{table.note} {note}".strip()
-
-
 BUILDERS = {
     "single-task": single_task,
     "native": native,
     "derived": derived,
     "subsampled": subsampled,
     "regression": regression,
+    "lecture-classification": single_task,
+    "lecture-regression": regression,
 }

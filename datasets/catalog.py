@@ -3,16 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
-from tabpfn_mt.datasets import builders, bundled
+from tabpfn_mt.datasets import builders, bundled, large_tables, openml_tables
 from tabpfn_mt.datasets.dataset import Dataset
 from tabpfn_mt.datasets.errors import UserError, unknown
+from tabpfn_mt.datasets.fetching import download_missing
 from tabpfn_mt.datasets.source import Source
+from tabpfn_mt.datasets.user_files import UserFile
 
 COLLECTIONS = ("bundled", "paper", "mulan", "lecture")
 PAPER_COUNTS = {"single-task": 61, "native": 11, "derived": 232, "subsampled": 40}
@@ -29,6 +32,8 @@ class DatasetRef:
     collection: str
     unavailable: str | None = None
     dataset: Dataset | None = field(default=None, repr=False, compare=False)
+    # The entry it was built from, which `fetch` knows it by. Several entries may share a `source`.
+    table: str = ""
 
     def load(self) -> Dataset:
         if self.dataset is None:
@@ -57,7 +62,7 @@ def all_sources() -> list[Source]:
     for name, entry in bundled.TABLES.items():
         suites = ("single-task", "derived") if entry["suite"] == "single-task" else (entry["suite"],)
         sources.append(Source(name, "bundled", suites, partial(bundled.load_table, name)))
-    return sources
+    return sources + openml_tables.sources() + large_tables.sources()
 
 
 def expected_names(table: str, suite: str) -> list[str]:
@@ -76,10 +81,11 @@ def _refs(source: Source, suites: Names) -> Iterator[DatasetRef]:
     for suite in (suite for suite in source.suites if not suites or suite in suites):
         if table is None:
             for name in expected_names(source.name, suite):
-                yield DatasetRef(name, suite, source.name, source.collection, cause)
+                yield DatasetRef(name, suite, source.name, source.collection, cause, table=source.name)
         else:
             for dataset in builders.BUILDERS[suite](table):
-                yield DatasetRef(dataset.name, suite, dataset.source, source.collection, dataset=dataset)
+                dataset = replace(dataset, suite=suite)
+                yield DatasetRef(dataset.name, suite, dataset.source, source.collection, None, dataset, source.name)
 
 
 def _may_give(source: Source, pattern: str) -> bool:
@@ -111,11 +117,11 @@ def _sources(collections: Names, suites: Names, names: Names) -> list[Source]:
 
 
 def select(
-    collections: Names = None, suites: Names = None, names: Names = None, files: Sequence = ()
+    collections: Names = None, suites: Names = None, names: Names = None, files: Sequence[UserFile] = ()
 ) -> list[DatasetRef]:
     """The datasets that pass every filter given. Names may be globs.
 
-    Without `collections`, names are looked up everywhere; with no names and no files either, the bundled tables are used.
+    Without `collections`, names are looked up everywhere; with no names or files either, the bundled tables are used.
     """
     _check_choices("suite", suites, [*builders.BUILDERS, *(file.suite for file in files)])
     if collections is None:
@@ -134,7 +140,7 @@ def select(
 
 
 def _valid_names(found: Sequence[DatasetRef], collections: Names, suites: Names) -> list[str]:
-    read = {ref.source for ref in found}
+    read = {ref.table for ref in found}
     unread = [source for source in _sources(collections, suites, None) if source.name not in read]
     return [ref.name for ref in found] + [
         name
@@ -143,6 +149,19 @@ def _valid_names(found: Sequence[DatasetRef], collections: Names, suites: Names)
         if not suites or suite in suites
         for name in expected_names(source.name, suite)
     ]
+
+
+def fetch(collections: Names = None, suites: Names = None, names: Names = None) -> dict[str, str]:
+    """Downloads what the selection needs and the cache lacks. Returns the cause for each table still missing."""
+    return download_missing(_sources(COLLECTIONS if collections is None and names else collections, suites, names))
+
+
+def import_file(table: str, path: Path) -> None:
+    """Puts a file that the user has downloaded into the cache, in place of a download."""
+    importers = {source.name: source.import_file for source in all_sources() if source.import_file}
+    if table not in importers:
+        raise unknown("table to import", table, importers)
+    importers[table](path)
 
 
 def coverage(refs: Iterable[DatasetRef]) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from tabpfn_mt.datasets.columns import require_columns, typed
 
 
 def read_attribute_file(path: Path) -> pd.DataFrame:
-    """KEEL's .dat, which is ARFF with value ranges in the header. Columns declared with a list of levels are nominal."""
+    """KEEL's .dat, which is ARFF with value ranges in the header. Columns with a list of levels are nominal."""
     lines = path.read_text(encoding="latin-1").splitlines()
     attributes = [match for line in lines if (match := re.match(r"@attribute\s+([^\s{]+)\s*(\{)?", line, re.I))]
     header_lines = next(number for number, line in enumerate(lines, 1) if line.lower().startswith("@data"))

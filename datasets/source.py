@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from tabpfn_mt.datasets.dataset import Dataset
 
 
 @dataclass(frozen=True)
 class Source:
-    """`missing` gives the cause and the fix while `read` cannot work; `download` fills the cache where a server can."""
+    """`missing` gives the cause and the fix while `read` cannot work. `download` and `import_file` fill the cache."""
 
     name: str
     collection: str
@@ -16,3 +17,4 @@ class Source:
     read: Callable[[], Dataset]
     missing: Callable[[], str | None] = lambda: None
     download: Callable[[], None] | None = None
+    import_file: Callable[[Path], None] | None = None
