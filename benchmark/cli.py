@@ -15,6 +15,9 @@ COMMANDS = [
     "status",
     "report",
     "models",
+    "datasets",
+    "compare",
+    "predict",
 ]
 
 
