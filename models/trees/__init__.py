@@ -1,0 +1,1 @@
+"""Tree ensembles: the official estimators, and faster ways to the same predictions."""
