@@ -7,7 +7,6 @@ import sys
 import traceback
 from dataclasses import fields
 from importlib import import_module
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -67,7 +66,7 @@ def load_plugin(path: Path | str) -> list[str]:
     sys.modules[module.__name__] = module
     try:
         # Compiled afresh, because cached bytecode can be stale and would litter the user's folder.
-        exec(SourceFileLoader.source_to_code(path.read_bytes(), str(path)), vars(module))
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
     except Exception as error:
         for name in names()[len(before) :]:
             del _MODELS[name]
