@@ -9,6 +9,7 @@ class UserError(ValueError):
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> UserError:
-    nearest = get_close_matches(name, list(choices), n=1, cutoff=0)
-    hint = f"; the nearest valid choice is {nearest[0]!r}" if nearest else ""
+    spellings = {choice.casefold(): choice for choice in choices}
+    nearest = get_close_matches(name.casefold(), spellings, n=1, cutoff=0)
+    hint = f"; the nearest valid choice is {spellings[nearest[0]]!r}" if nearest else ""
     return UserError(f"unknown {kind} {name!r}{hint}")

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -19,6 +20,7 @@ from tabpfn_mt.datasets.errors import UserError, unknown
 MAX_BYTES = 200_000_000
 HEADER_SEARCH_ROWS = 30
 DELIMITERS = ",;\t|"
+TOTAL_WORD = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 TEXT_FORMATS = (".csv", ".tsv", ".txt", ".tab", ".data")
 FORMATS = (*TEXT_FORMATS, ".xlsx", ".parquet", ".pq", ".arff")
 NumberedRows = Iterable[tuple[int, list]]
@@ -46,7 +48,7 @@ def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
 
 
 def tidy(text: object) -> str:
-    return unicodedata.normalize("NFC", str(text)).strip()
+    return unicodedata.normalize("NFC", str(text)).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 @contextmanager
@@ -126,15 +128,21 @@ def _split(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[
             raise UserError(f"line {line} has a stray or unclosed quote ({error})") from error
 
 
+def _width(row: list) -> int:
+    return max((position for position, cell in enumerate(row, 1) if tidy(cell)), default=0)
+
+
 def _header_fit(row: list, expected: Collection[str]) -> tuple[int, int]:
-    cells = {tidy(cell) for cell in row} - {""}
-    return len(cells & set(expected)), len(cells)
+    return len(set(map(tidy, row)) & set(expected)), _width(row)
 
 
 def _best_header(rows: NumberedRows, expected: Collection[str]) -> tuple[tuple[int, int], int]:
     """How well the likeliest header fits, and its position among the rows."""
     fits = [_header_fit(row, expected) for _, row in islice(rows, HEADER_SEARCH_ROWS)] or [(0, 0)]
-    return max(fits), fits.index(max(fits))
+    found, width = max(fits)
+    # A narrow row that names a column is a title; a later row that does so holds the name as a value.
+    position = next((n for n, fit in enumerate(fits) if fit[0] == found and 2 * fit[1] > width), 0)
+    return fits[position], position
 
 
 def _read_delimited(text: str, expected: Collection[str]) -> Cells:
@@ -163,21 +171,30 @@ def _read_workbook(content: bytes, expected: Collection[str], sheet: str | None)
 
 
 def _under_header(rows: list[tuple[int, list]], expected: Collection[str]) -> pd.DataFrame:
-    filled = [(line, row) for line, row in rows if any(tidy(cell) for cell in row)]
+    filled = [(line, row) for line, row in rows if any(tidy(cell).strip("-") for cell in row)]
     if not filled:
         return pd.DataFrame()
     (_, header), *body = filled
     if expected and not _header_fit(header, expected)[0]:
         hint = unknown("column", next(iter(expected)), filter(None, map(tidy, header)))
         raise UserError(f"{hint} (the file needs a row of column names)")
-    named = max(position for position, cell in enumerate(header, 1) if tidy(cell))
+    named = _width(header)
     for line, row in body:
-        if len(row) < named or any(tidy(cell) for cell in row[len(header) :]):
+        if len(row) < named or _width(row[len(header) :]):
             raise UserError(f"line {line} has {len(row)} fields where the header has {named}")
+    if body:
+        _refuse_totals(*body[-1], others=[row for _, row in body[:-1]])
     # Joined exports repeat their header.
     data = {line: row[: len(header)] for line, row in body if row != header}
     frame = pd.DataFrame(list(data.values()), index=list(data), dtype=object).reindex(columns=range(len(header)))
     return frame.set_axis(_names(header), axis=1)
+
+
+def _refuse_totals(line: int, last: list, others: list[list]) -> None:
+    """Its sums would pass for one more case, and an extreme one."""
+    position, word = next((position, tidy(cell)) for position, cell in enumerate(last) if tidy(cell))
+    if TOTAL_WORD.fullmatch(word) and not any(row[position : position + 1] == [last[position]] for row in others):
+        raise UserError(f"line {line} starts with {word!r}, so it sums up the rows above; remove it")
 
 
 def _names(header: Iterable) -> list[str]:

@@ -148,20 +148,19 @@ class UserTable:
 
     def summary(self) -> list[str]:
         """One line for the targets and one for each role."""
-        lines = ["targets: " + ", ".join(f"{name} ({self._describe_target(name)})" for name in self.targets)]
-        for role in ("numeric", "categorical", "ignored"):
-            names = [
-                f"{name} ({column.reason})" if column.reason else name
-                for name, column in self.columns.items()
-                if column.role == role and name not in self.targets
-            ]
-            lines.append(f"{role}: {', '.join(names) or 'none'}")
-        return lines
+        groups: dict[str, list[str]] = {"targets": [], "numeric": [], "categorical": [], "ignored": []}
+        for name, column in self.columns.items():
+            groups["targets" if name in self.targets else column.role].append(self._describe(name))
+        return [f"{group}: {', '.join(names) or 'none'}" for group, names in groups.items()]
 
-    def _describe_target(self, name: str) -> str:
-        values = self.frame[name]
-        kind = f"{values.nunique()} classes" if self.columns[name].role == "categorical" else "numeric"
-        return f"{kind}, {values.isna().sum()} missing" if values.hasnans else kind
+    def _describe(self, name: str) -> str:
+        column, values = self.columns[name], self.frame.get(name)
+        remarks = [column.reason] if column.reason else []
+        if name in self.targets:
+            remarks.append(f"{self.frame[name].nunique()} classes" if column.role == "categorical" else "numeric")
+        if values is not None and values.hasnans:
+            remarks.append(f"{values.isna().sum()} missing")
+        return f"{name} ({', '.join(remarks)})" if remarks else name
 
     def features_of(self, cells: Cells) -> pd.DataFrame:
         """Another file's features, each read as it was here."""
@@ -174,7 +173,9 @@ class UserTable:
         for name in self.features:
             column = self.columns[name]
             if column.role == "numeric":
-                features[name] = reader.quantities(name, column.date_format)[0]
+                features[name], date_format = reader.quantities(name, column.date_format)
+                if bool(date_format) != bool(column.date_format) and features[name].notna().any():
+                    raise UserError(f"column {name!r} holds dates in one file and plain numbers in the other")
             else:
                 features[name] = _spelt_as(reader.labels(name, column.declared), self.frame[name].cat.categories)
         return pd.DataFrame(features).reset_index(drop=True)

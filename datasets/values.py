@@ -22,11 +22,11 @@ def first_cell(cells: pd.Series) -> str:
 
 
 def _bare(text: pd.Series) -> pd.Series:
-    """Without currency or percent signs and the spaces or apostrophes that group digits; (5) is -5."""
+    """Without currency or percent signs, and with one kind of minus, space and apostrophe; (5) and 5- are -5."""
     return (
         text.str.replace("\N{MINUS SIGN}", "-")
-        .str.replace("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]", " ", regex=True)
-        .str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+        .str.replace("[\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]", " ", regex=True)
+        .str.replace(r"^\((.*)\)$|^([^-]+)-$", r"-\1\2", regex=True)
         .str.replace(r"^([-+]?)[$€£¥] ?| ?[$€£¥%]$", r"\1", regex=True)
         .str.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     )
