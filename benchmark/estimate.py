@@ -3,7 +3,7 @@
 import csv
 import time
 from functools import cache, lru_cache
-from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,10 +15,11 @@ from tabpfn_mt.datasets.dataset import Dataset
 if TYPE_CHECKING:
     from tabpfn_mt.models.model import Model
 
+RATES_FILE = Path(__file__).with_name("rates.csv")
 CELL_OVERHEAD_SECONDS = 0.005
 REFERENCE_ROWS, REFERENCE_FEATURES = 200, 10
 # What `machine_slowness` times, on the machine where the rates were measured.
-REFERENCE_PROBE_SECONDS = 0.01
+REFERENCE_PROBE_SECONDS = 0.015
 
 
 class Rate(NamedTuple):
@@ -33,8 +34,13 @@ class Rate(NamedTuple):
 
 @cache
 def rates() -> dict[str, Rate]:
-    lines = (resources.files(__package__) / "rates.csv").read_text().splitlines()
+    lines = RATES_FILE.read_text().splitlines()
     return {row.pop("model"): Rate(**{name: float(row[name]) for name in row}) for row in csv.DictReader(lines)}
+
+
+def rate_of(model: "Model") -> Rate:
+    """The rows "pretrained" and "custom" are guesses, for models that have not been measured."""
+    return rates().get(model.name) or rates().get(model.family) or rates()["custom"]
 
 
 def inner_fits_per_trial(protocol: Protocol) -> float:
@@ -64,8 +70,8 @@ def size_factor(dataset: Dataset, joint: bool, rate: Rate, rows: float) -> float
 
 
 def cell_seconds(dataset: Dataset, model: "Model", protocol: Protocol) -> float:
-    """On one core of the reference machine. A model without a rate of its own takes its family's."""
-    rate = rates().get(model.name) or rates().get(model.family) or rates()["custom"]
+    """On one core of the reference machine."""
+    rate = rate_of(model)
     rows = len(dataset.X) * (1 - 1 / protocol.folds)
     trials = trial_count(model.space, protocol)
     defaults = int(protocol.default_first)

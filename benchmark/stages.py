@@ -174,7 +174,7 @@ def profile(preset: Preset, plan: Plan, folder: Path, use_gpu: bool) -> None:
         from tabpfn_mt.benchmark.cost.profile import profile as measure
 
         device = "cuda" if use_gpu and hardware.gpu_names() else "cpu"
-        measure(folder, [model.name for model in plan.available_models], size=preset.cost, device=device)
+        measure(folder, list(plan.models), size=preset.cost, device=device)
 
 
 def finish(folder: Path, failed: int) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from tabpfn_mt.benchmark import metrics
 from tabpfn_mt.benchmark.protocol import Protocol
 from tabpfn_mt.benchmark.records import Failure, Record, Result
-from tabpfn_mt.benchmark.search import Search, draw_trials, trial_count
+from tabpfn_mt.benchmark.search import Search, draw_trials
 from tabpfn_mt.benchmark.splits import fit_seed, inner_folds
 from tabpfn_mt.datasets.dataset import Dataset, kind_of
 from tabpfn_mt.models.problem import Outcome, Problem, Resources
@@ -18,7 +18,7 @@ from tabpfn_mt.models.problem import Outcome, Problem, Resources
 if TYPE_CHECKING:
     from tabpfn_mt.models.model import Model
 
-__all__ = ["draw_trials", "fit_folds"]
+__all__ = ["draw_trials", "fit_folds", "hold_out"]
 
 
 @dataclass(eq=False)
@@ -41,14 +41,15 @@ def fit_folds(
     assignment: np.ndarray,
     folds: Sequence[int],
     resources: Resources = Resources(),  # noqa: B008 (frozen)
+    configurations: list[dict[str, Any]] | None = None,
 ) -> list[Record]:
     """One record per fold. The folds' fits of one configuration go to the model together, so that it can stack them."""
     targets = [None] if model.joint else list(dataset.Y)
     units, inner_problems, inner_labels = [], [], []
-    configurations = draw_trials(dataset, model.space, protocol, seed)
-    tuned = trial_count(model.space, protocol) > 0
+    configurations = configurations or draw_trials(dataset, model.space, protocol, seed)
+    tuned = len(configurations) > 1
     for fold in folds:
-        outer = _problem(dataset.X, dataset.Y, assignment == fold, fit_seed(seed, fold))
+        outer = hold_out(dataset.X, dataset.Y, assignment == fold, fit_seed(seed, fold))
         units += [Unit(fold, target, _narrow(outer, target)) for target in targets]
         if tuned:
             splits = _inner_splits(outer.X_train, outer.Y_train, protocol, seed, fold)
@@ -76,7 +77,7 @@ def _rows(frame: pd.DataFrame, mask: np.ndarray) -> pd.DataFrame:
     return selected
 
 
-def _problem(X: pd.DataFrame, Y: pd.DataFrame, held_out: np.ndarray, seed: int) -> Problem:
+def hold_out(X: pd.DataFrame, Y: pd.DataFrame, held_out: np.ndarray, seed: int) -> Problem:
     return Problem(_rows(X, ~held_out), _rows(Y, ~held_out), _rows(X, held_out), seed)
 
 
@@ -94,7 +95,7 @@ def _inner_splits(
     assignment = inner_folds(Y_train, protocol.inner_folds, seed, fold)
     return [
         (
-            _problem(X_train, Y_train, assignment == inner, fit_seed(seed, fold, inner)),
+            hold_out(X_train, Y_train, assignment == inner, fit_seed(seed, fold, inner)),
             _rows(Y_train, assignment == inner),
         )
         for inner in range(protocol.inner_folds)
