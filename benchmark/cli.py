@@ -16,6 +16,7 @@ COMMANDS = [
     "report",
     "cost",
     "pretrain",
+    "study",
     "xgboost_study",
     "models",
     "weights",

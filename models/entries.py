@@ -173,6 +173,52 @@ register(
 )
 
 register(
+    "tabpfn-v1",
+    classifier="tabpfn_mt.models.pretrained.tabpfn_v1:TabPFNv1Classifier",
+    limits=Limits(features=100, classes=10),
+    features="ordinal",
+    family="pretrained",
+    uses_gpu=True,
+    weights_from="tabpfn_mt.models.pretrained.sources:TABPFN_V1",
+)
+
+register(
+    "tabpfn-v2.6",
+    classifier="tabpfn:TabPFNClassifier",
+    regressor="tabpfn:TabPFNRegressor",
+    # Without this it refuses more than a few thousand rows on a CPU.
+    options={"ignore_pretraining_limits": True},
+    limits=Limits(classes=10),
+    features="ordinal",
+    family="pretrained",
+    uses_gpu=True,
+    weights_from="tabpfn_mt.models.pretrained.sources:TABPFN_V2_6",
+)
+
+register(
+    "tabpfn-latest",
+    classifier="tabpfn:TabPFNClassifier",
+    regressor="tabpfn:TabPFNRegressor",
+    # Without this it refuses more than a few thousand rows on a CPU.
+    options={"ignore_pretraining_limits": True},
+    features="ordinal",
+    family="pretrained",
+    uses_gpu=True,
+    weights_from="tabpfn_mt.models.pretrained.sources:TABPFN_LATEST",
+)
+
+register(
+    "tabicl",
+    classifier="tabicl:TabICLClassifier",
+    regressor="tabicl:TabICLRegressor",
+    options={"allow_auto_download": False},
+    features="frame",
+    family="pretrained",
+    uses_gpu=True,
+    weights_from="tabpfn_mt.models.pretrained.sources:TABICL",
+)
+
+register(
     "majority",
     classifier="sklearn.dummy:DummyClassifier",
     regressor="sklearn.dummy:DummyRegressor",

@@ -1,4 +1,5 @@
-import sys
+import os
+import socket
 
 import numpy as np
 import pandas as pd
@@ -51,10 +52,42 @@ def tables():
     return Tables()
 
 
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    """A pretrained model's real library with a tiny random checkpoint."""
+    folder = tmp_path_factory.mktemp("weights")
+
+    def make(name):
+        from tabpfn_mt.models.pretrained import random_weights, sources
+
+        if name == "tabpfn-v1" and not sources.v1_is_installed():
+            pytest.skip("needs tabpfn 0.1.11, which `make install` puts in .venv/tabpfn-v1")
+        return random_weights.cost_stand_in(name, folder, tiny=True)
+
+    return make
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    """Fails a test that looks up any host but loopback, even if a library swallows the error."""
+    attempts, look_up = [], socket.getaddrinfo
+
+    def guarded(host, *arguments, **keywords):
+        if host != "127.0.0.1":
+            attempts.append(host)
+            raise OSError(f"a test tried to reach {host}")
+        return look_up(host, *arguments, **keywords)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    yield
+    assert not attempts
+
+
 @pytest.fixture
 def scratch_registry(monkeypatch):
     registry.names()
     monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
     monkeypatch.setattr(registry, "_PLUGINS", {})
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     return registry

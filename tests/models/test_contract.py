@@ -21,19 +21,15 @@ def shortened(model):
     options = {name: value for name, value in SHORT.items() if name in model.space}
     if model.name.startswith("catboost"):
         options["iterations"] = SHORT["iterations"]
-    if model.family == "tabpfn-mt":
+    if model.family in ("tabpfn-mt", "pretrained"):
         options["n_estimators"] = 1
     return model.with_options(**options)
 
 
 @pytest.fixture(scope="module", params=registry.names())
-def entry(request):
-    return registry.get(request.param)
-
-
-@pytest.fixture(scope="module")
-def model(entry):
-    return shortened(entry)
+def model(request, stand_in):
+    entry = registry.get(request.param)
+    return shortened(stand_in(entry.name) if entry.family == "pretrained" else entry)
 
 
 def table_for(model, tables, **arguments):
@@ -92,6 +88,7 @@ def test_columns_of_one_kind(model, tables, columns):
     check(tables.predict(model, X[columns], Y), Y)
 
 
+@pytest.mark.filterwarnings("ignore:The following categorical columns have a cardinality")
 def test_awkward_columns(model, tables):
     X, Y = table_for(model, tables)
     X.columns = ["a[0] < 1", 'é, "b": {c}', " ", "0"]
