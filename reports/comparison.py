@@ -102,7 +102,8 @@ def _compare(task: str, run: Run, scores: pd.DataFrame) -> Comparison:
     usable = finished.index[finished[ranked].all(axis=1)] if ranked else finished.index[:0]
 
     by_fold = scores.set_index(["metric", "dataset", "target", "seed", "fold", "model"])["value"].unstack("model")
-    by_fold = by_fold.set_axis(by_fold.columns.astype(str), axis=1).sort_index(axis=1).sort_index()
+    by_fold = by_fold.set_axis(by_fold.columns.astype(str), axis=1)
+    by_fold = by_fold.reindex(columns=sorted({*by_fold.columns, *ranked})).sort_index()
     by_fold = by_fold[by_fold.index.droplevel(["metric", "target", "fold"]).isin(usable)]
     # A score that is undefined for one ranked model is dropped for all, so that they are compared on the same folds.
     target_scores = _mean_if_complete(by_fold.dropna(subset=ranked), ["metric", "dataset", "target"])

@@ -16,33 +16,30 @@ STAND_IN = " (random weights)"
 class Costs:
     """`flops` and `seconds` are indexed by (model, targets). `gains` has a row per synthetic table and model."""
 
-    settings: dict[str, Any]
+    about: dict[str, dict[str, Any]]
     joint: dict[str, bool]
     flops: pd.DataFrame
     seconds: pd.DataFrame
     repeats: int
     gains: pd.DataFrame
-    left_out: pd.DataFrame
 
 
 def load_costs(folder: Path, models: Sequence[str] = ()) -> Costs:
     def read(name: str, text: list[str], numbers: list[str]) -> pd.DataFrame:
-        table = read_table(folder / f"{name}.csv", ["model", *text], numbers)
-        table = table.astype({"targets": int}) if "targets" in numbers else table
+        table = read_table(folder / f"{name}.csv", ["model", *text], ["targets", *numbers]).astype({"targets": int})
         return table[table["model"].str.removesuffix(STAND_IN).isin(models)] if models else table
 
-    flops = read("flops", ["joint"], ["targets", "flops"])
-    times = read("times", ["joint"], ["targets", "repeat", *SECONDS])
+    flops = read("flops", ["joint"], ["flops"])
+    times = read("times", ["joint"], ["repeat", *SECONDS])
     timed = times.assign(total=times[SECONDS].sum(axis=1)).groupby(["model", "targets"])[[*SECONDS, "total"]]
     kinds = pd.concat([flops, times])
     return Costs(
-        settings=read_json(folder / "settings.json"),
+        about={name: read_json(folder / f"{name}.json") for name in ("flops", "times", "gains")},
         joint=dict(zip(kinds["model"], kinds["joint"] == "True", strict=True)),
         flops=flops.set_index(["model", "targets"])[["flops"]].sort_index(),
         seconds=timed.median(),
         repeats=int(timed.size().min()) if len(times) else 0,
-        gains=read("gains", [], ["targets", "correlation", "seed", "gain"]),
-        left_out=read("left_out", ["profile", "reason"], []),
+        gains=read("gains", [], ["correlation", "seed", "gain"]),
     )
 
 

@@ -9,15 +9,13 @@ _LATEX_WORDS = {
     "<": "textless",
     ">": "textgreater",
     "|": "textbar",
-    "†": "dag",
-    "²": "texttwosuperior",
 }
 _LATEX = (
     {character: f"\\{word}{{}}" for character, word in _LATEX_WORDS.items()}
     | {character: f"\\{character}" for character in "&%$#_{}"}
     # After a row's \\, a bare [ or * would be read as its argument.
     | {character: f"{{{character}}}" for character in "[]*"}
-    | {'"': r"\texttt{\char34}", "±": r"$\pm$", "χ": r"$\chi$"}
+    | {'"': r"\texttt{\char34}", "±": r"$\pm$", "χ": r"$\chi$", "†": r"$^\dagger$", "²": "$^2$"}
 )
 _PDFLATEX_LETTERS = "àáâãäåæçèéêëìíîïñòóôõöøùúûüýÿčěńřšžłœ"
 _PDFLATEX_KNOWS = frozenset(_PDFLATEX_LETTERS + _PDFLATEX_LETTERS.upper() + "ß")

@@ -1,7 +1,7 @@
 """The report of a run folder. It reads stored scores and fits nothing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,16 +11,15 @@ from tabpfn_mt.reports import terminal
 from tabpfn_mt.reports.comparison import Comparison, comparisons
 from tabpfn_mt.reports.costs import load_costs
 from tabpfn_mt.reports.page import Block, Note, Section, write_page, write_ranks
-from tabpfn_mt.reports.ranking import friedman, one_vote_per_source
 from tabpfn_mt.reports.run import load_run
 from tabpfn_mt.reports.sections import protocol, standings
 from tabpfn_mt.reports.sections.common import looks_of
-from tabpfn_mt.reports.sections.cost import cost_section
+from tabpfn_mt.reports.sections.cost import cost_sections
 from tabpfn_mt.reports.sections.head_to_head import head_to_head_blocks
 from tabpfn_mt.reports.sections.paper import paper_blocks
-from tabpfn_mt.reports.sections.significance import significance_blocks
+from tabpfn_mt.reports.sections.significance import significance_blocks, verdict_note
 from tabpfn_mt.reports.sections.trade_offs import calibration_blocks, time_blocks
-from tabpfn_mt.reports.table import Table, counted
+from tabpfn_mt.reports.table import Table
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def write_report(
     leaderboards = [standings.leaderboard_table(comparison) for comparison in rankable]
 
     sections = [section for pair in zip(rankable, leaderboards, strict=True) for section in _task_sections(*pair)]
-    sections.append(cost_section(costs))
+    sections += cost_sections(costs)
     for comparison in rankable:
         if comparison.task == "classification":
             sections.append(
@@ -57,11 +56,15 @@ def write_report(
 
 
 def write_cost_report(cost_folder: Path, out: Path) -> Report:
-    """The cost profiles alone, for a folder that has no scores."""
-    section = cost_section(load_costs(cost_folder))
-    tables = [block for block in section.blocks if isinstance(block, Table)]
-    index = write_page(out, "Cost profiles", [], [section])
-    return Report(index, terminal.leaderboard(tables, [Note(section.footnote)]))
+    """The cost profiles alone. A run's own report includes them too."""
+    sections = cost_sections(load_costs(cost_folder))
+    tables = [
+        replace(block, footnote=section.footnote)
+        for section in sections
+        for block in section.blocks
+        if isinstance(block, Table)
+    ]
+    return Report(write_page(out, "Cost profiles", [], sections), terminal.leaderboard(tables, []))
 
 
 def _footnote(comparison: Comparison) -> str:
@@ -95,11 +98,4 @@ def _task_sections(comparison: Comparison, leaderboard: Table) -> Iterator[Secti
 
 def _test_note(comparison: Comparison) -> Note:
     metric = comparison.metrics[0]
-    scores, sources = comparison.oriented(metric), comparison.datasets["source"]
-    votes = {"dataset": scores} | ({} if sources.is_unique else {"source table": one_vote_per_source(scores, sources)})
-    results = []
-    for unit, table in votes.items():
-        test = friedman(table)
-        gap = f", ranks differ if {test.critical_difference:.2f} apart" if test.significant and test.models > 2 else ""
-        results.append(f"on {counted(len(table), unit)}, {test.summary}{gap}")
-    return Note(f"{metric.label} {'; '.join(results)}.")
+    return verdict_note(comparison.oriented(metric), metric.label, comparison.datasets["source"])

@@ -129,7 +129,7 @@ def _datasets(folder: Path, scores: pd.DataFrame) -> pd.DataFrame:
     seen = seen.set_axis(seen.index.astype(str)).astype({"suite": str})
     text = ["dataset", "suite", "source", "credit", "licence", "note"]
     described = read_table(folder / "datasets.csv", text, ["rows", "features", "targets"]).set_index("dataset")
-    datasets = described.combine_first(seen).sort_index()
+    datasets = described.combine_first(seen).astype(dict.fromkeys(text[1:], object)).sort_index()
     own_name = datasets.index.to_series()
     return datasets.assign(
         source=datasets["source"].where(datasets["source"].fillna("") != "", own_name),

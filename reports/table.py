@@ -17,7 +17,7 @@ Mark = Literal["bold", "underline"]
 MISSING = "n/a"
 LATEX_ROWS_PER_PAGE = 40
 LATEX_WRAP_PAST = 45
-_NUMERIC = re.compile(rf"[<+-]? ?[\d.]|-?inf|{MISSING}$|$")
+_NUMERIC = re.compile(rf"(?:[-+<\d.,e%±†() ]|inf|{MISSING})*$")
 _MARKDOWN_MARKS = {"bold": "**{}**", "underline": "<u>{}</u>", None: "{}"}
 _LATEX_MARKS = {"bold": r"\textbf{{{}}}", "underline": r"\underline{{{}}}", None: "{}"}
 

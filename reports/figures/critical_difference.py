@@ -44,6 +44,7 @@ def critical_difference_figure(scores: pd.DataFrame, label: str, unit: str, look
         axes.text(1, 2.35, f"CD = {test.critical_difference:.2f}", va="bottom")
     axes.set(xlim=(1 - margin, len(ranks) + margin), ylim=(-depth - 0.6, 3.4))
     axes.set_xticks(range(1, len(ranks) + 1, 1 + len(ranks) // 22))
+    axes.spines["top"].set(visible=True, bounds=(1, len(ranks)))
     add_legend(
         axes, {name: looks[name] for name in names if name in looks}, loc="upper center", bbox_to_anchor=(0.5, 0)
     )

@@ -77,7 +77,7 @@ def label_in_margin(axes: Axes, points: pd.DataFrame, looks: Looks) -> None:
     axes.autoscale_view()
     to_fraction = axes.transScale + axes.transLimits
     heights = pd.Series(to_fraction.transform(points[["x", "y"]].to_numpy(float))[:, 1], points.index).sort_values()
-    offsets = np.arange(len(heights)) * min(0.045, 1 / len(heights))
+    offsets = np.arange(len(heights)) * min(0.14 / (axes.figure.bbox.height / DPI - 0.9), 1 / len(heights))
     spread = isotonic_regression(heights.to_numpy() - offsets).x.clip(0, 1 - offsets[-1]) + offsets
     for name, height in zip(heights.index, spread, strict=True):
         colour = looks.get(name, PLAIN).colour

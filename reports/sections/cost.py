@@ -8,22 +8,29 @@ from tabpfn_mt.reports import published
 from tabpfn_mt.reports.costs import STAND_IN, Costs, growth
 from tabpfn_mt.reports.figures.scaling import gain_figure, scaling_figure
 from tabpfn_mt.reports.gain import BASELINE
-from tabpfn_mt.reports.page import Block, Note, Picture, Section
+from tabpfn_mt.reports.page import Block, Picture, Section
 from tabpfn_mt.reports.sections.common import grouped, looks_of
 from tabpfn_mt.reports.table import Table, counted, number
 
+STAND_IN_FOOTNOTE = f"A model marked{STAND_IN} is the official architecture, untrained; it stands in for cost alone."
 STAGES = {"tune_seconds": "Tuning", "fit_seconds": "Training", "predict_seconds": "Inference", "total": "Total"}
 
 
-def cost_section(costs: Costs) -> Section:
-    blocks = [*_flop_blocks(costs), *_time_blocks(costs), *_gain_blocks(costs)]
-    if any(name.endswith(STAND_IN) for name in costs.joint):
-        text = f"A model marked{STAND_IN} is the official architecture, untrained. It stands in for cost alone."
-        blocks.insert(0, Note(text, warning=True))
-    if len(costs.left_out):
-        cells = costs.left_out.reset_index(drop=True).rename(columns=str.capitalize)
-        blocks.append(Table("cost-left-out", "What could not be profiled.", cells))
-    return Section("Cost and the number of targets", blocks, costs.settings.get("description", ""))
+def cost_sections(costs: Costs) -> list[Section]:
+    profiles = {
+        "flops": ("Cost: operations", _flop_blocks, costs.flops.index.get_level_values("model")),
+        "times": ("Cost: time", _time_blocks, costs.seconds.index.get_level_values("model")),
+        "gains": ("Gain by number of targets", _gain_blocks, []),
+    }
+    sections = []
+    for name, (title, blocks_of, models) in profiles.items():
+        blocks, about = [*blocks_of(costs)], costs.about[name]
+        if left_out := about.get("left_out"):
+            cells = pd.Series(left_out).to_frame("Reason").rename_axis("Model")
+            blocks.append(Table(f"{name}-left-out", "Models that could not be profiled.", cells))
+        stand_ins = STAND_IN_FOOTNOTE if any(model.endswith(STAND_IN) for model in models) else ""
+        sections.append(Section(title, blocks, f"{about.get('description', '')} {stand_ins}".strip()))
+    return sections
 
 
 def _flop_blocks(costs: Costs) -> Iterator[Block]:

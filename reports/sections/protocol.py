@@ -29,7 +29,7 @@ def budget(protocol: Mapping[str, Any]) -> str:
 
 def follows_paper(run: Run) -> bool:
     same = all(run.protocol.get(key) == value for key, value in published.PROTOCOL.items())
-    return same and not run.config.get("options")
+    return same and all(set(options) <= {"checkpoint"} for options in run.config.get("options", {}).values())
 
 
 def protocol_line(run: Run) -> str:
@@ -70,6 +70,8 @@ def left_out(run: Run, comparisons: Sequence[Comparison]) -> pd.DataFrame:
 
 def headline_notes(run: Run, comparisons: Sequence[Comparison]) -> Iterator[Note]:
     yield Note(protocol_line(run), warning=not follows_paper(run))
+    if options := ", ".join(f"{name} = {value}" for name, value in _flattened(run.config.get("options", {}))):
+        yield Note(f"Fixed for this run instead of tuned or left at the default: {options}.", warning=True)
     for kind, names in (("models", run.chosen_models), ("suites", run.chosen_suites)):
         if names:
             yield Note(f"Limited to the {kind} {', '.join(names)}, with the ranks recomputed.", warning=True)

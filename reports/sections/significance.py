@@ -6,11 +6,12 @@ import pandas as pd
 
 from tabpfn_mt.reports.comparison import Comparison
 from tabpfn_mt.reports.figures.critical_difference import critical_difference_figure
+from tabpfn_mt.reports.figures.style import Looks
 from tabpfn_mt.reports.metrics import ACCURACY, ECE, F1, LOG_LOSS, RMSE, ROC_AUC
 from tabpfn_mt.reports.page import Block, Note, Picture
 from tabpfn_mt.reports.ranking import ALPHA, MIN_DATASETS, friedman, mean_ranks, one_vote_per_source, p_value_text
 from tabpfn_mt.reports.sections.common import looks_of
-from tabpfn_mt.reports.table import MISSING, Table, number
+from tabpfn_mt.reports.table import MISSING, Table, counted, number
 
 PAPER_FIGURES = {ACCURACY: "2", F1: "5a", ROC_AUC: "5b"}
 READING = (
@@ -34,6 +35,31 @@ def friedman_cells(scores: pd.DataFrame) -> dict[str, str]:
     }
 
 
+def votes(scores: pd.DataFrame, sources: pd.Series) -> dict[str, pd.DataFrame]:
+    """The table to test for each unit that can vote; source tables only where datasets share them."""
+    return {"dataset": scores} | ({} if sources.is_unique else {"source table": one_vote_per_source(scores, sources)})
+
+
+def diagrams(
+    name: str, caption: str, scores: pd.DataFrame, label: str, sources: pd.Series, looks: Looks
+) -> Iterator[Picture]:
+    for unit, table in votes(scores, sources).items():
+        figure = critical_difference_figure(table, label, unit, looks)
+        if table is scores:
+            yield Picture(name, caption, figure)
+        else:
+            yield Picture(f"{name}-by-source", f"{label} again, with one vote per source table.", figure)
+
+
+def verdict_note(scores: pd.DataFrame, label: str, sources: pd.Series) -> Note:
+    results = []
+    for unit, table in votes(scores, sources).items():
+        test = friedman(table)
+        gap = f", critical difference {test.critical_difference:.2f}" if test.significant and test.models > 2 else ""
+        results.append(f"on {counted(len(table), unit)}: {test.summary}{gap}")
+    return Note(f"{label} {'; '.join(results)}.")
+
+
 def significance_blocks(comparison: Comparison) -> Iterator[Block]:
     if len(comparison.ranked) < 2:
         return
@@ -51,13 +77,8 @@ def significance_blocks(comparison: Comparison) -> Iterator[Block]:
         scores, in_paper = comparison.oriented(metric), PAPER_FIGURES.get(metric)
         name = f"figure-{in_paper}-cd-{metric.name}" if in_paper else f"cd-{metric.name}"
         origin = f" (the paper's Figure {in_paper})" if in_paper else ""
-        figure = critical_difference_figure(scores, metric.label, "dataset", looks)
-        yield Picture(name, f"Critical differences in {metric.label}{origin}.", figure)
-        if not sources.is_unique:
-            figure = critical_difference_figure(
-                one_vote_per_source(scores, sources), metric.label, "source table", looks
-            )
-            yield Picture(f"{name}-by-source", f"{metric.label} again, with one vote per source table.", figure)
+        caption = f"Critical differences in {metric.label}{origin}."
+        yield from diagrams(name, caption, scores, metric.label, sources, looks)
     yield _friedman_table(comparison)
     if not sources.is_unique:
         yield _ranks_by_source_table(comparison)
@@ -70,9 +91,9 @@ def _friedman_table(comparison: Comparison) -> Table:
             scores = comparison.oriented(metric, members)
             if len(scores):
                 by_source = one_vote_per_source(scores, comparison.datasets["source"])
-                votes = {"One vote per dataset": scores, "One vote per source table": by_source}
+                units = {"One vote per dataset": scores, "One vote per source table": by_source}
                 tests = {
-                    (unit, name): cell for unit, own in votes.items() for name, cell in friedman_cells(own).items()
+                    (unit, name): cell for unit, own in units.items() for name, cell in friedman_cells(own).items()
                 }
                 rows.append({("", "Metric"): metric.label, ("", "Suite"): view} | tests)
     caption = f"Friedman tests among {len(comparison.ranked)} models."

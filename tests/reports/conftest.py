@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tabpfn_mt.reports import page
+
 JOINT = {"tabpfn-mt", "tabpfn-mt-paper", "mt-mlp", "mmoe", "ple", "stem", "multitab", "xgboost-multi"}
 CLASS_METRICS = ("roc_auc", "accuracy", "f1", "log_loss", "ece")
 SCORE_COLUMNS = ["dataset", "suite", "model", "seed", "fold", "target", "metric", "value"]
@@ -93,3 +95,17 @@ def make_run():
 @pytest.fixture(scope="session")
 def make_costs():
     return made_up_costs
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Empty figure files. Drawing takes most of a report's time, and test_report.py covers it."""
+
+    def touch(figure, stem, footnote):
+        stem.parent.mkdir(exist_ok=True)
+        paths = [stem.with_suffix(suffix) for suffix in (".png", ".pdf")]
+        for path in paths:
+            path.touch()
+        return paths
+
+    monkeypatch.setattr(page, "save", touch)

@@ -1,0 +1,1 @@
+"""Cost profiles: operations, time and multitask gain against the number of targets."""

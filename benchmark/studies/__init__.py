@@ -1,0 +1,1 @@
+"""Studies that follow a protocol of their own."""
