@@ -1,0 +1,1 @@
+"""The default network: a transformer over columns that steers kernel attention over rows."""

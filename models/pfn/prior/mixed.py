@@ -1,0 +1,95 @@
+"""The default prior: any mix of class and numeric targets, with categories, missing values and missing labels."""
+
+import torch
+from torch import Tensor
+
+from tabpfn_mt.models.pfn.batch import NUMERIC, Batch, Layout
+from tabpfn_mt.models.pfn.prior.columns import cut, relabel, standardise
+from tabpfn_mt.models.pfn.prior.draw import Draw
+from tabpfn_mt.models.pfn.prior.functions import SCORES, sample_functions
+from tabpfn_mt.models.pfn.prior.latents import sample_nodes
+from tabpfn_mt.models.pfn.prior.observation import blank_features, distort, record_features, sample_levels
+from tabpfn_mt.models.pfn.recipe import Recipe
+
+ALWAYS_LABELLED = 6
+
+
+def mixed_batch(draw: Draw, recipe: Recipe, rows: int, context: int, features: int, targets: int) -> Batch:
+    tables = recipe.training.batch_size
+    nodes, hidden = sample_nodes(draw, recipe.prior, tables, rows, features, targets * SCORES)
+    noise = draw.normal(tables, rows, targets * SCORES)
+    if draw.chance(0.12):
+        nodes, hidden, noise = _repeat_subjects(draw, nodes, hidden, noise)
+    levels = sample_levels(draw, features, rows)
+    x, acting = record_features(draw, nodes, levels)
+    scores = _scores(draw, sample_functions(draw, acting, targets), hidden, noise)
+
+    numeric_share = draw.choice([0, 0.5, 1], [0.6, 0.25, 0.15])
+    classes = tuple(NUMERIC if draw.chance(numeric_share) else _class_count(draw, recipe) for _ in range(targets))
+    y = torch.cat([_record_target(draw, *pair) for pair in zip(scores.split(SCORES, 2), classes, strict=True)], 2)
+    if draw.chance(0.25):
+        x = blank_features(draw, x, nodes, scores)
+    if targets > 1 and draw.chance(0.25):
+        rate = draw.uniform(tables, 1, targets, low=0.1, high=0.9) * draw.coin(tables, 1, targets, probability=0.4)
+        unlabelled = draw.coin(tables, rows, targets, probability=rate)[:, ALWAYS_LABELLED:context]
+        y[:, ALWAYS_LABELLED:context].masked_fill_(unlabelled, torch.nan)
+    return Batch(x, y, Layout(levels, classes), context)
+
+
+def _repeat_subjects(
+    draw: Draw, nodes: Tensor, hidden: Tensor | None, noise: Tensor
+) -> tuple[Tensor, Tensor | None, Tensor]:
+    """Several rows describe one subject: they share some columns, and part of what the columns leave unexplained."""
+    tables, rows, _ = nodes.shape
+    subject = draw.indices(max(4, rows // draw.log_integer(2, 16)), tables, rows, 1)
+
+    def repeated(values: Tensor, change: Tensor) -> Tensor:
+        return standardise(values.gather(1, subject.expand_as(values)) + change * values.roll(1, 1))
+
+    drift = draw.log_uniform(tables, 1, 1, low=0.05, high=1)
+    varying = draw.coin(tables, 1, nodes.shape[2], probability=draw.uniform(tables, 1, 1, low=0.3, high=1.3))
+    hidden = None if hidden is None else repeated(hidden, drift)
+    return repeated(nodes, drift * varying), hidden, repeated(noise, draw.log_uniform(tables, 1, 1, low=0.05, high=2))
+
+
+def _scores(draw: Draw, functions: Tensor, hidden: Tensor | None, noise: Tensor) -> Tensor:
+    """A target is a hidden node or a noisy function of the features. Then targets are mixed with each other."""
+    tables, _, width = functions.shape
+    targets = width // SCORES
+
+    def per_target(values: Tensor) -> Tensor:
+        return values.repeat_interleave(SCORES, 2)
+
+    level = draw.log_uniform(tables, 1, 1, low=0.15, high=2.5) * (0.5 * draw.normal(tables, 1, targets)).exp()
+    level = level * torch.where(draw.coin(tables, 1, 1, probability=0.25), draw.uniform(tables, 1, 1) ** 3 * 0.2, 1)
+    uneven = draw.coin(tables, 1, 1, probability=0.3) * draw.uniform(tables, 1, 1, high=0.7)
+    noise = standardise(noise * (uneven * (functions.roll(1, 2).clamp(-3, 3) + draw.normal(*noise.shape))).exp())
+    scores = functions + per_target(level) * noise
+    if hidden is not None:
+        natural = draw.coin(tables, 1, targets, probability=draw.uniform(tables, 1, 1, low=-0.3, high=1.6))
+        blurred = hidden + per_target(level) * noise * draw.coin(tables, 1, 1, probability=0.45)
+        scores = torch.where(per_target(natural), blurred, scores)
+
+    by_target = standardise(scores).unflatten(2, (targets, SCORES))
+    relatedness = draw.coin(tables, 1, 1, probability=0.6) * draw.log_uniform(tables, 1, 1, low=0.2, high=4)
+    common = draw.normal(tables, targets, 1) * draw.normal(tables, 1, targets)
+    pairwise = draw.normal(tables, targets, targets) * draw.coin(tables, targets, targets, probability=0.25)
+    mixing = torch.eye(targets, device=draw.device) + relatedness * (common / targets**0.5 + 0.5 * pairwise)
+    return standardise(torch.einsum("bnts,but->bnus", by_target, mixing).flatten(2))
+
+
+def _class_count(draw: Draw, recipe: Recipe) -> int:
+    most = recipe.network.max_classes
+    return min(most, draw.choice([2, draw.integer(3, 6), draw.integer(3, max(3, most))], [0.47, 0.43, 0.1]))
+
+
+def _record_target(draw: Draw, scores: Tensor, classes: int) -> Tensor:
+    """Classes are ranges of the first score, or the winners among random mixtures of all scores."""
+    tables = len(scores)
+    if classes == NUMERIC:
+        return distort(draw, scores[..., :1])
+    evenness = draw.uniform(tables, 1, 1, low=-0.2, high=1.3).clamp(0.03, 1)
+    ranges = relabel(draw, cut(draw, scores[..., :1], [classes], evenness), [classes], 0.35)
+    directions = torch.nn.functional.normalize(draw.normal(tables, SCORES, classes), dim=1)
+    winners = (scores @ directions + 0.3 * draw.normal(tables, 1, classes)).argmax(2, keepdim=True).float()
+    return torch.where(draw.coin(tables, 1, 1, probability=0.25 if classes == 2 else 0.4), winners, ranges)

@@ -1,0 +1,103 @@
+"""A target column as codes or z-scores, and the network's output as labels, means and quantiles."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import make_interp_spline
+from scipy.special import ndtri
+
+from tabpfn_mt.datasets.errors import UserError
+from tabpfn_mt.models.pfn.batch import NUMERIC
+from tabpfn_mt.models.pfn.features import Standardiser, as_floats, content, sorted_levels
+from tabpfn_mt.models.pfn.kernel.decoder import QUANTILE_SCORES
+
+MOST_CLASSES = 100
+FOR_NUMBERS = "use TabPFNMTRegressor for numeric targets, or TabPFNMT for a mix"
+
+
+@dataclass(frozen=True)
+class ClassTarget:
+    name: Hashable
+    dtype: Any
+    labels: np.ndarray
+    # The network sees classes in their natural order, which `labels`, sorted as scikit-learn does, need not be.
+    position: np.ndarray
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> "ClassTarget":
+        if content(column) == "numbers" and (np.nan_to_num(as_floats(column), posinf=0.5, neginf=0.5) % 1).any():
+            raise UserError(f"Unknown label type: target {column.name!r} is continuous; {FOR_NUMBERS}")
+        natural = sorted_levels(column)
+        if len(natural) > MOST_CLASSES:
+            raise UserError(
+                f"target {column.name!r} has {len(natural)} classes, and the limit is {MOST_CLASSES}; {FOR_NUMBERS}"
+            )
+        labels = sorted_levels(pd.Series(np.asarray(natural)).infer_objects())
+        return cls(
+            column.name, column.dtype, np.asarray(labels), natural.astype(object).get_indexer(labels.astype(object))
+        )
+
+    @property
+    def classes(self) -> int:
+        return len(self.labels)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.classes == 1
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        index = pd.Index(self.labels, dtype=object).get_indexer(column.astype(object))
+        return np.where(index < 0, np.nan, self.position[index])
+
+    def constant_output(self, rows: int) -> np.ndarray:
+        return np.ones((rows, 1))
+
+    def probabilities(self, output: np.ndarray) -> np.ndarray:
+        return output[:, self.position] / output.sum(1, keepdims=True)
+
+    def predict(self, output: np.ndarray) -> np.ndarray:
+        return self.labels[self.probabilities(output).argmax(1)]
+
+
+@dataclass(frozen=True)
+class NumericTarget:
+    name: Hashable
+    standardise: Standardiser
+    classes: int = NUMERIC
+    dtype: str = "float64"
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> "NumericTarget":
+        try:
+            values = as_floats(column)
+        except UserError as error:
+            raise UserError(f"{error}; use TabPFNMTClassifier for class targets, or TabPFNMT for a mix") from error
+        if content(column) in ("moments", "durations"):
+            raise UserError(f"target {column.name!r} holds {content(column)}; turn them into numbers first")
+        if np.isinf(values).any():
+            raise UserError(f"target {column.name!r} contains infinity")
+        return cls(column.name, Standardiser.fit(values))
+
+    @property
+    def is_constant(self) -> bool:
+        return self.standardise.std == 0
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        return self.standardise(as_floats(column))
+
+    def constant_output(self, rows: int) -> np.ndarray:
+        return np.zeros((rows, 1 + len(QUANTILE_SCORES)))
+
+    def predict(self, output: np.ndarray) -> np.ndarray:
+        return self.standardise.mean + self.standardise.std * output[:, 0]
+
+    def quantiles(self, output: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Linear in the normal score between the network's quantiles, so the outer tails are Gaussian."""
+        z = make_interp_spline(QUANTILE_SCORES.numpy(), output[:, 1:], k=1, axis=1)(ndtri(levels))
+        return self.standardise.mean + self.standardise.std * z
+
+
+Target = ClassTarget | NumericTarget
