@@ -20,7 +20,7 @@ class EncoderLayer(nn.Module):
 
     def __init__(self, kit: Kit, width: int, attention_width: int, hidden: int) -> None:
         super().__init__()
-        self.heads = kit.settings.heads
+        self.heads, self.attend = kit.settings.heads, kit.attend
         if attention_width % self.heads:
             raise UserError(f"{self.heads} attention heads do not divide a width of {attention_width}")
         self.query = kit.linear(width, attention_width)
@@ -31,16 +31,15 @@ class EncoderLayer(nn.Module):
         self.feed_forward = kit.feed_forward(width, hidden)
 
     def encode(self, x: Tensor, allowed: Tensor | None = None, first: int | None = None) -> Tensor:
-        """`allowed[i, j]` lets position i attend to j. With `first`, only that many positions are updated and returned."""
+        """`allowed[i, j]` lets position i attend to j. With `first`, only that many are updated and returned."""
         sources = queries = normalise(x)
         if first is not None:
             x, queries = x[:, :, :first], queries[:, :, :first]
         query, key, value = (
-            projected.flatten(0, 1).unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for projected in (self.query(queries), self.key(sources), self.value(sources))
+            part.flatten(0, 1) for part in (self.query(queries), self.key(sources), self.value(sources))
         )
-        attended = functional.scaled_dot_product_attention(query, key, value, allowed)
-        x = x + self.dropout(self.output(attended.transpose(1, 2).reshape(*x.shape[:3], -1)))
+        attended = self.attend(query, key, value, self.heads, allowed).unflatten(0, x.shape[:2])
+        x = x + self.dropout(self.output(attended))
         return x + self.feed_forward(normalise(x))
 
 

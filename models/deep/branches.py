@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from tabpfn_mt.models.deep.encoding import UNSEEN
 from tabpfn_mt.models.deep.network import Rows
 from tabpfn_mt.models.deep.tokens import Table
 
@@ -15,11 +16,16 @@ _EPSILON = 1e-5
 
 
 class Flat(NamedTuple):
-    """The flattened embedding. Its numeric part, `values[:, row, column] * directions[:, column]`, is never formed."""
+    """The flattened embedding, as factors that are never multiplied out.
+
+    A numeric column is its value times its direction. With `vectors`, `categorical` is one-hot over each column's
+    levels; without, it is already embedded.
+    """
 
     values: Tensor
     directions: Tensor
     categorical: Tensor
+    vectors: Tensor | None
 
 
 class FlatEmbedding(nn.Module):
@@ -28,13 +34,18 @@ class FlatEmbedding(nn.Module):
         width = kit.settings.embedding_dim
         self.directions = kit.uniform(kit.columns.numeric, width, fan_in=width)
         self.table = Table(kit)
+        self.one_hot = kit.levels - 1 <= width // 2
 
     def forward(self, rows: Rows) -> Flat:
-        return Flat(rows.numeric, self.directions, self.table(rows.codes).flatten(2))
+        if not self.one_hot:
+            return Flat(rows.numeric, self.directions, self.table(rows.codes).flatten(2), None)
+        seen = torch.arange(UNSEEN + 1, self.table.weight.shape[1], device=rows.codes.device)
+        one_hot = (rows.codes.unsqueeze(-1) == seen).flatten(2).to(rows.numeric.dtype)
+        return Flat(rows.numeric, self.directions, one_hot, self.table.weight[:, UNSEEN + 1 :].transpose(1, 2))
 
 
 class _Fold(torch.autograd.Function):
-    """Contract (..., width) with (..., width, outputs). BLAS is slow at the outer product that autograd would ask for."""
+    """Contract (..., width) with (..., width, outputs). BLAS is slow at the outer product that autograd asks for."""
 
     @staticmethod
     def forward(ctx: Any, directions: Tensor, weight: Tensor) -> Tensor:
@@ -49,19 +60,26 @@ class _Fold(torch.autograd.Function):
 
 
 class Projection(nn.Module):
-    """Folds the numeric embedding into the weights first, so a row costs one product per column, not one per unit."""
+    """Folds the embedding into the weights first, so a row costs one product per value or level, not one per unit."""
 
     def __init__(self, kit: "Kit", outputs: int) -> None:
         super().__init__()
         columns, width = kit.columns, kit.settings.embedding_dim
         self.numeric = kit.uniform(columns.numeric, width, outputs, fan_in=columns.features * width)
-        self.categorical = kit.uniform(outputs, columns.categorical * width, fan_in=columns.features * width)
+        self.categorical = kit.uniform(columns.categorical, width, outputs, fan_in=columns.features * width)
 
     def forward(self, flat: Flat) -> Tensor:
-        if not flat.values.shape[2]:
-            return self.categorical.bmm(flat.categorical.mT)
-        numeric = _Fold.apply(flat.directions, self.numeric).mT.bmm(flat.values.mT)
-        return numeric.baddbmm(self.categorical, flat.categorical.mT) if flat.categorical.shape[2] else numeric
+        terms = []
+        if self.numeric.shape[1]:
+            terms.append((_Fold.apply(flat.directions, self.numeric), flat.values))
+        if self.categorical.shape[1]:
+            weight = self.categorical if flat.vectors is None else flat.vectors @ self.categorical
+            terms.append((weight.flatten(1, 2), flat.categorical))
+        weight, inputs = terms[0]
+        total = weight.mT.bmm(inputs.mT)
+        for weight, inputs in terms[1:]:
+            total = total.baddbmm(weight.mT, inputs.mT)
+        return total
 
 
 class Activation(nn.Module):

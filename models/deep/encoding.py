@@ -53,7 +53,7 @@ class NumericTarget:
 class Encoded:
     """The training rows followed by the test rows, whose labels are zero; `fit`, `validation` and `test` index them.
 
-    `codes` index one embedding table of `vocabulary` entries that all categorical columns share.
+    Every category code is below `levels`.
     """
 
     numeric: np.ndarray
@@ -62,7 +62,7 @@ class Encoded:
     fit: np.ndarray
     validation: np.ndarray
     test: np.ndarray
-    vocabulary: int
+    levels: int
     targets: list[ClassTarget | NumericTarget]
     seed: int
 
@@ -83,7 +83,7 @@ def encode(problem: Problem) -> Encoded:
     fit, validation = _hold_out(len(train), classes, problem.seed)
     categorical = [name for name, dtype in train.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
     numeric = np.concatenate([frame.drop(columns=categorical).to_numpy(float) for frame in (train, test)])
-    codes, vocabulary = _encode_categories(train, test, categorical, fit)
+    codes = _encode_categories(train, test, categorical, fit)
     return Encoded(
         numeric=_standardise(numeric, len(train)),
         codes=codes,
@@ -91,7 +91,7 @@ def encode(problem: Problem) -> Encoded:
         fit=fit,
         validation=validation,
         test=np.arange(len(train), len(numeric)),
-        vocabulary=vocabulary,
+        levels=int(codes.max(initial=UNSEEN)) + 1,
         targets=list(targets),
         seed=problem.seed,
     )
@@ -129,19 +129,17 @@ def _standardise(values: np.ndarray, training_rows: int) -> np.ndarray:
     return np.nan_to_num(scaled.clip(-CLIP_DEVIATIONS, CLIP_DEVIATIONS)).astype(np.float32)
 
 
-def _encode_categories(
-    train: pd.DataFrame, test: pd.DataFrame, names: list[str], fit: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """Each value of the fitted rows gets an entry, "missing" included; any other value is `UNSEEN`."""
+def _encode_categories(train: pd.DataFrame, test: pd.DataFrame, names: list[str], fit: np.ndarray) -> np.ndarray:
+    """Each value of the fitted rows gets a code, "missing" included; any other value is `UNSEEN`."""
     codes = np.empty((len(train) + len(test), len(names)), np.int64)
-    vocabulary = UNSEEN + 1
     for position, name in enumerate(names):
         training, testing = train[name].array, test[name].array
-        levels = training.categories
-        values = np.concatenate([training.codes, testing.set_categories(levels).codes])
+        if not testing.categories.equals(training.categories):
+            testing = testing.set_categories(training.categories)
+        values = np.concatenate([training.codes, testing.codes])
         seen = pd.unique(values[fit])
-        entries = np.full(len(levels) + 1, UNSEEN)  # pandas codes "missing" as -1, which reads the last entry
-        entries[seen] = vocabulary + np.arange(len(seen))
-        codes[:, position] = entries[values]
-        vocabulary += len(seen)
-    return codes, vocabulary
+        # pandas codes "missing" as -1, which reads the last entry.
+        recoded = np.full(len(training.categories) + 1, UNSEEN)
+        recoded[seen] = UNSEEN + 1 + np.arange(len(seen))
+        codes[:, position] = recoded[values]
+    return codes

@@ -3,18 +3,18 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from tabpfn_mt.datasets.errors import unknown
 from tabpfn_mt.models.deep.architectures import ARCHITECTURES
+from tabpfn_mt.models.deep.cpu import cpu_settings
 from tabpfn_mt.models.deep.encoding import Columns, Encoded, encode
 from tabpfn_mt.models.deep.kit import Kit
 from tabpfn_mt.models.deep.settings import Settings
-from tabpfn_mt.models.deep.stack import Batches, Stack, output_offsets
+from tabpfn_mt.models.deep.stack import Batches, Stack
 from tabpfn_mt.models.deep.trainer import train
 from tabpfn_mt.models.problem import Outcome, Params, Problem, Resources
 
@@ -48,7 +48,7 @@ class DeepFitter:
             alike[encoded.columns, Batches.of(len(encoded.fit), settings.batch_size)].append(member)
 
         outcomes: dict[int, Outcome] = {}
-        with _cpu_settings(self._threads):
+        with cpu_settings(self._threads), torch.enable_grad():
             for (_, batches), group in alike.items():
                 limit = self._stack_limit([self._encoded[member] for member in group], settings, batches)
                 for part in np.array_split(group, math.ceil(len(group) / limit)):
@@ -57,22 +57,10 @@ class DeepFitter:
                     outcomes.update(zip(part, self._fit_and_predict(stack, settings, spent), strict=True))
         return [outcomes[member] for member in members]
 
-    def _kit(self, members: Sequence[Encoded], settings: Settings, batches: Batches, seeds: Sequence[int]) -> Kit:
-        return Kit(
-            members[0].columns,
-            settings,
-            seeds,
-            vocabulary=max(member.vocabulary for member in members),
-            outputs=output_offsets(members).shape[2],
-            steps_per_epoch=batches.steps,
-            device=self._device,
-        )
-
     def _stack_limit(self, members: Sequence[Encoded], settings: Settings, batches: Batches) -> int:
         if len(members) == 1:
             return 1
-        # A stack of no members has the right shapes and takes no memory.
-        kit = self._kit(members, settings, batches, seeds=[])
+        kit = Kit(members, settings, self._device, empty=True)
         weights = sum(math.prod(weight.shape[1:]) for weight in self._architecture(kit).parameters())
         floats = _FLOATS_PER_WEIGHT * weights + batches.rows * kit.activations_per_row
         return max(1, (CPU_STACK_FLOATS if self._device.type == "cpu" else GPU_STACK_FLOATS) // floats)
@@ -80,7 +68,7 @@ class DeepFitter:
     def _fit_and_predict(self, stack: Stack, settings: Settings, spent: Sequence[float]) -> list[Outcome]:
         # Both stages end by reading results back from the device, so the clock needs no other synchronisation.
         started = time.perf_counter()
-        kit = self._kit(stack.members, settings, stack.batches, [member.seed for member in stack.members])
+        kit = Kit(stack.members, settings, self._device)
         network = self._architecture(kit).to(self._device)
         epochs = train(network, kit, stack)
         trained = time.perf_counter()
@@ -88,17 +76,3 @@ class DeepFitter:
         predict_seconds = (time.perf_counter() - trained) / len(predictions)
         fit_seconds = (trained - started) * epochs / epochs.sum() + spent
         return [Outcome(own, float(fit), predict_seconds) for own, fit in zip(predictions, fit_seconds, strict=True)]
-
-
-@contextmanager
-def _cpu_settings(threads: int) -> Iterator[None]:
-    """Adam's moments for unused weights decay into denormal numbers, which some processors handle very slowly."""
-    previous = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(previous)

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tabpfn_mt.models.deep import branches, tokens
-from tabpfn_mt.models.deep.encoding import Columns
+from tabpfn_mt.models.deep import attention_kernels, branches, tokens
+from tabpfn_mt.models.deep.encoding import Encoded
 from tabpfn_mt.models.deep.masks import Masks
 from tabpfn_mt.models.deep.settings import Settings
+from tabpfn_mt.models.deep.stack import Batches, output_offsets
 
 TOWER_WIDTH = 64
 
@@ -17,27 +18,23 @@ TOWER_WIDTH = 64
 class Kit:
     """Makes layers whose weights have one slice per member, drawn from that member's seed alone.
 
-    `vocabulary` and `outputs` are the largest in the stack; a member never reads the padding. The speed benchmark
+    `levels` and `outputs` are the largest in the stack; a member never reads the padding. The speed benchmark
     overrides the layer methods with `torch.nn`'s, and so runs the same architectures.
     """
 
+    attend = staticmethod(attention_kernels.attend)
+
     def __init__(
-        self,
-        columns: Columns,
-        settings: Settings,
-        seeds: Sequence[int],
-        *,
-        vocabulary: int,
-        outputs: int,
-        steps_per_epoch: int,
-        device: torch.device,
+        self, members: Sequence[Encoded], settings: Settings, device: torch.device, empty: bool = False
     ) -> None:
-        self.columns = columns
+        """An `empty` kit gives the shapes that these members need, with a member axis of length zero."""
+        seeds = [] if empty else [member.seed for member in members]
+        self.columns = members[0].columns
         self.settings = settings
-        self.vocabulary = vocabulary
-        self.outputs = outputs
+        self.levels = max(member.levels for member in members)
+        self.outputs = output_offsets(members).shape[2]
         # Running statistics that span about one epoch: at torch's 0.1 they would lag a small table by the patience.
-        self.momentum = max(0.1, 1 / steps_per_epoch)
+        self.momentum = max(0.1, 1 / Batches.of(len(members[0].fit), settings.batch_size).steps)
         self.masks = Masks([np.random.default_rng([seed, 1]) for seed in seeds], settings.dropout, device)
         self.activations_per_row = 0
         self._generators = [np.random.default_rng([seed, 2]) for seed in seeds]

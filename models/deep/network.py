@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class Rows(NamedTuple):
-    """(members, rows, columns) each. If `context` is set, that many training rows come first and the rest are queries."""
+    """(members, rows, columns) each. With a `context`, that many training rows come first; the rest are queries."""
 
     numeric: Tensor
     codes: Tensor
@@ -24,7 +24,7 @@ class Network(nn.Module):
 
 
 def row_losses(outputs: Tensor, labels: Tensor, is_class: tuple[bool, ...]) -> Tensor:
-    """Cross-entropy or squared error, summed over the targets: (members, rows). `labels` is (members, targets, rows)."""
+    """Cross-entropy or squared error summed over targets: (members, rows). `labels` is (members, targets, rows)."""
     if all(is_class):
         return -outputs.log_softmax(2).gather(2, labels.long().unsqueeze(2)).sum((1, 2))
     if not any(is_class):

@@ -1,4 +1,4 @@
-"""SAINT (Somepalli et al., 2021) without pretraining: attention over a row's columns alternates with attention over rows."""
+"""SAINT (Somepalli et al., 2021) without pretraining: attention over columns and over rows, in turn."""
 
 from torch import Tensor, nn
 

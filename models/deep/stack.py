@@ -12,7 +12,7 @@ from tabpfn_mt.models.deep.encoding import ClassTarget, Encoded
 from tabpfn_mt.models.deep.network import Network, Rows, row_losses
 
 _ROW_MULTIPLE = 4
-_EVALUATION_ROWS = 512
+EVALUATION_ROWS = 512
 
 
 class Batches(NamedTuple):
@@ -102,7 +102,7 @@ class Stack:
         network.eval()
         context = self._context if network.attends_to_rows else self._context[:, :0]
         size = context.shape[1]
-        chunks = [torch.cat([context, chunk], 1) for chunk in index.split(_EVALUATION_ROWS, 1)]
+        chunks = [torch.cat([context, chunk], 1) for chunk in index.split(EVALUATION_ROWS, 1)]
         return torch.cat([self._outputs(network, chunk, size)[..., size:] for chunk in chunks], -1)
 
 

@@ -22,16 +22,16 @@ class Table(nn.Module):
     def __init__(self, kit: "Kit") -> None:
         super().__init__()
         width = kit.settings.embedding_dim
-        self.weight = kit.uniform(kit.vocabulary, width, fan_in=width)
+        self.weight = kit.uniform(kit.levels, kit.columns.categorical, width, fan_in=width)
         self.weight.detach()[:, UNSEEN] = 0
         kit.activations_per_row += kit.columns.categorical * width
 
     def forward(self, codes: Tensor) -> Tensor:
-        members, vocabulary, width = self.weight.shape
-        if not codes.shape[2]:
+        members, levels, columns, width = self.weight.shape
+        if not columns:
             return self.weight.new_empty(*codes.shape, width)
-        starts = torch.arange(0, members * vocabulary, vocabulary, device=codes.device).view(-1, 1, 1)
-        return functional.embedding(codes + starts, self.weight.flatten(0, 1))
+        starts = torch.arange(members * levels * columns, device=codes.device).view(members, levels, columns)[:, :1]
+        return functional.embedding(starts.add(codes, alpha=columns), self.weight.flatten(0, 2))
 
 
 class Tokens(nn.Module):
@@ -73,7 +73,7 @@ class Dropout(nn.Module):
 
 
 class FeedForward(nn.Module):
-    """Dropout rides on the first bias and its rescaling on the second weight, so it adds nothing to the backward pass."""
+    """Dropout is an offset before GELU and a factor on the second weight, so the backward pass needs no mask."""
 
     def __init__(self, kit: "Kit", width: int, hidden: int) -> None:
         super().__init__()

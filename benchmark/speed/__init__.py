@@ -1,0 +1,1 @@
+"""The runner timed against a plain tuning loop."""
