@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from tabpfn_mt.datasets.dataset import Dataset
     from tabpfn_mt.models.model import Model
 
-DEFAULT_MODELS = "tabpfn-mt,random-forest,random-forest-multi,xgboost,catboost,linear"
+# CatBoost is left to --models: its default 1,000 rounds take longer than all of these together.
+DEFAULT_MODELS = "tabpfn-mt,random-forest,random-forest-multi,xgboost,lightgbm,linear"
 FLOOR = "majority"
 ROWS_PER_FOLD = 2
 
