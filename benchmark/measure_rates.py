@@ -18,10 +18,9 @@ from tabpfn_mt.models.model import Model
 from tabpfn_mt.models.problem import Resources
 
 TABLES = ["glass-t3", "hepatitis-t2", "ecoli-t2", "slump"]
-STACKED_FITS = 3
 
 
-def measure(model: Model, datasets: list[Dataset], samples: int) -> Rate:
+def measure(model: Model, datasets: list[Dataset], samples: int, stack: int) -> Rate:
     """Only the two times are measured; the powers stay as the file has them."""
     rate, seconds, sizes = rate_of(model), [0.0, 0.0], [0.0, 0.0]
     for dataset in datasets:
@@ -29,9 +28,9 @@ def measure(model: Model, datasets: list[Dataset], samples: int) -> Rate:
         if model.unsupported(dataset.X, Y):
             continue
         held_out = assign_folds(Y, 2, 0) == 0
-        members = range(STACKED_FITS if model.stacks else 1)
+        members = range(stack if model.stacks else 1)
         fitter = model.fitter([hold_out(dataset.X, Y, held_out, seed) for seed in members], Resources())
-        size = len(members) * size_factor(Dataset("", "", dataset.X, Y, ""), model.joint, rate, (~held_out).sum())
+        size = len(members) * size_factor(Dataset("", "", dataset.X, Y, ""), model.joint, rate, int((~held_out).sum()))
         if not any(sizes):
             fitter.run({}, [0])
         for params in draw_trials(dataset, model.space, Protocol(trials=1 + samples), 0):
@@ -43,12 +42,12 @@ def measure(model: Model, datasets: list[Dataset], samples: int) -> Rate:
     return rate._replace(default=round(default, 4), sampled=round(seconds[1] / sizes[1] if sizes[1] else default, 4))
 
 
-def main(models: Annotated[list[str] | None, typer.Argument()] = None, samples: int = 2) -> None:
-    """Time the default and SAMPLES drawn configurations per table. Run it with OMP_NUM_THREADS=1."""
+def main(models: Annotated[list[str] | None, typer.Argument()] = None, samples: int = 2, stack: int = 3) -> None:
+    """Time the default and SAMPLES drawn configurations per table, networks STACK at once, with OMP_NUM_THREADS=1."""
     datasets = [ref.load() for ref in catalog.select(names=TABLES)]
     for model in map(registry.get, models or registry.names()):
         if not model.unavailable():
-            rates()[model.name] = measure(model, datasets, samples)
+            rates()[model.name] = measure(model, datasets, samples, stack)
             print(model.name, rates()[model.name], flush=True)
             write_csv(RATES_FILE, ["model", *Rate._fields], ((name, *rate) for name, rate in rates().items()))
 

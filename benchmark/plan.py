@@ -78,12 +78,13 @@ class Plan:
 
     @cached_property
     def unsupported(self) -> list[tuple[str, str, str]]:
-        return [
-            (dataset.name, model.name, reason)
-            for dataset in self.datasets
-            for model in self.available_models
-            if (reason := model.unsupported(dataset.X, dataset.Y))
-        ]
+        pairs = []
+        for dataset in self.datasets:
+            largest_training_fold = dataset.X.iloc[len(dataset.X) // self.protocol.folds :]
+            for model in self.available_models:
+                if reason := model.unsupported(largest_training_fold, dataset.Y):
+                    pairs.append((dataset.name, model.name, reason))
+        return pairs
 
     @cached_property
     def groups(self) -> list[Group]:

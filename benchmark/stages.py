@@ -2,29 +2,24 @@
 
 import signal
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from tabpfn_mt.benchmark import hardware
-from tabpfn_mt.benchmark.commands.options import RESULTS
+from tabpfn_mt.benchmark.commands.options import RESULTS, names
 from tabpfn_mt.benchmark.engines.local import LocalEngine
 from tabpfn_mt.benchmark.engines.task import Engine
-from tabpfn_mt.benchmark.estimate import cell_fits, machine_slowness
 from tabpfn_mt.benchmark.plan import Plan
-from tabpfn_mt.benchmark.preset import Preset, make_plan, read_settings
+from tabpfn_mt.benchmark.preset import Preset, load_preset, make_plan, narrow, preset_name, read_settings
 from tabpfn_mt.benchmark.runner import check_runnable, execute
-from tabpfn_mt.benchmark.store import STORE_FILE, FolderInUse, open_store
-from tabpfn_mt.benchmark.terminal import duration, say, show_report, show_table
+from tabpfn_mt.benchmark.store import hold
+from tabpfn_mt.benchmark.terminal import say, show_report
 from tabpfn_mt.datasets import catalog
 from tabpfn_mt.datasets.errors import UserError
 
 PRETRAINED_MODEL = "tabpfn-mt"
-NAMES_SHOWN = 4
 
 
 @contextmanager
@@ -38,6 +33,11 @@ def resumable() -> Iterator[None]:
         sys.exit(130)
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+def configure(preset: str, models: str, datasets: str, plugins: list[Path] | None) -> tuple[Preset, Plan]:
+    settings = _with_pretrained(narrow(load_preset(preset), names(models), names(datasets), plugins or []))
+    return settings, make_plan(settings, preset_name(preset))
 
 
 def check_engine(scheduler: str | None, slurm: Path | None) -> None:
@@ -63,53 +63,6 @@ def open_engine(jobs: int | None, jobs_per_gpu: int, scheduler: str | None, slur
     return LocalEngine(jobs, jobs_per_gpu)
 
 
-def show_plan(plan: Plan, folder: Path, engine: Engine) -> None:
-    protocol = plan.protocol
-    tuning = f"{protocol.trials} trials x {protocol.inner_folds} inner folds ({protocol.tuning})"
-    say(f"{plan.name}: {protocol.folds} folds x {protocol.seeds} seed(s), {tuning if protocol.trials else 'defaults'}")
-    refs = [catalog.DatasetRef(each.name, each.suite, each.source, "", dataset=each) for each in plan.datasets]
-    counts = catalog.coverage(refs).itertuples(index=False)
-    rows = [(suite, int(ours), "" if pd.isna(paper) else int(paper)) for suite, ours, paper in counts]
-    show_table(["suite", "datasets", "in the paper"], rows)
-
-    finished: dict[str, list[int]] = {}
-    with suppress(FolderInUse):
-        if (folder / STORE_FILE).exists():
-            with open_store(folder) as store:
-                finished = store.finished()
-    totals: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0, 0])
-    for group in plan.groups:
-        missing = protocol.folds - len(finished.get(group.key, ()))
-        fits, seconds = cell_fits(group.dataset, group.model, protocol), group.seconds * machine_slowness()
-        for name in (group.model.name, "(all)"):
-            amounts = (protocol.folds, missing, missing * fits, missing * seconds)
-            totals[name] = [total + amount for total, amount in zip(totals[name], amounts, strict=True)]
-    names = [*(model.name for model in plan.available_models), "(all)"]
-    table = [(name, *totals[name][:3], duration(totals[name][3])) for name in names]
-    show_table(["model", "cells", "to run", "fits at most", "core time"], table)
-    caveat = " CPU rates are used, so the GPU's gain is not counted." if hardware.gpu_names() else ""
-    say(f"Estimated tuning and scoring: {duration(totals['(all)'][3] / engine.slots())}, {engine.describe()}.{caveat}")
-    show_left_out(plan)
-
-
-def show_left_out(plan: Plan) -> None:
-    for name, reason in plan.unavailable.items():
-        say(f"Unavailable model {name}: {reason}")
-    by_reason = defaultdict(list)
-    for name, reason in plan.left_out.items():
-        by_reason[reason].append(name)
-    for reason, names in by_reason.items():
-        say(f"Unavailable dataset(s) {_some(names)}: {reason}")
-    for model, count in Counter(model for _, model, _ in plan.unsupported).items():
-        dataset, reason = next((dataset, reason) for dataset, name, reason in plan.unsupported if name == model)
-        say(f"{model} does not apply to {count} dataset(s), such as {dataset}: {reason}")
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + rest
-
-
 def fetch(preset: Preset, plan: Plan) -> Plan:
     """Download the datasets and weights that are missing, and plan again."""
     if plan.left_out:
@@ -132,7 +85,7 @@ def _checkpoint(preset: Preset) -> Path | None:
     return RESULTS / "pretrain" / Path(preset.pretrain).stem / "model.safetensors"
 
 
-def with_pretrained(preset: Preset) -> Preset:
+def _with_pretrained(preset: Preset) -> Preset:
     """The preset with the weights of its finished pretraining, if there are any."""
     checkpoint = _checkpoint(preset)
     if checkpoint is None or not checkpoint.exists():
@@ -145,11 +98,15 @@ def pretrain(preset: Preset, plan: Plan, use_gpu: bool) -> Plan:
     check_runnable(plan)
     checkpoint = _checkpoint(preset)
     if checkpoint and preset.pretrain and use_gpu and hardware.gpu_names():
+        import torch
+
         from tabpfn_mt.models.pfn.pretraining import pretrain as train
         from tabpfn_mt.models.pfn.recipe import load_recipe
 
         train(load_recipe(preset.pretrain), checkpoint.parent)
-        trained = make_plan(with_pretrained(preset), plan.name)
+        # The workers need the memory that training left in this process's cache.
+        torch.cuda.empty_cache()
+        trained = make_plan(_with_pretrained(preset), plan.name)
         plan = replace(plan, models=trained.models, options=trained.options)
     if PRETRAINED_MODEL in preset.models:
         weights = plan.options.get(PRETRAINED_MODEL, {}).get("checkpoint")
@@ -174,7 +131,8 @@ def profile(preset: Preset, plan: Plan, folder: Path, use_gpu: bool) -> None:
         from tabpfn_mt.benchmark.cost.profile import profile as measure
 
         device = "cuda" if use_gpu and hardware.gpu_names() else "cpu"
-        measure(folder, list(plan.models), size=preset.cost, device=device)
+        with hold(folder):
+            measure(folder, list(plan.models), size=preset.cost, device=device)
 
 
 def finish(folder: Path, failed: int) -> None:
@@ -183,6 +141,7 @@ def finish(folder: Path, failed: int) -> None:
 
     if failed:
         say(f"The causes are in {folder / 'failures.csv'}; the same command retries those cells.")
-    show_report(write_report(folder, folder / "report"))
+    with hold(folder):
+        show_report(write_report(folder, folder / "report"))
     if failed:
         sys.exit(1)

@@ -40,7 +40,7 @@ class FolderInUse(UserError):
 
 
 @contextmanager
-def hold(folder: Path, patience: float) -> Iterator[None]:
+def hold(folder: Path, patience: float = 1) -> Iterator[None]:
     """Sole use of a run folder. The system releases it when the process ends, however it ends."""
     try:
         lock = FileLock(folder / LOCK_FILE).acquire(timeout=patience)
@@ -118,7 +118,7 @@ def open_store(folder: Path, create: bool = False) -> Iterator[Store]:
             raise UserError(f"{folder} has a {foreign[0]} but no {STORE_FILE}; choose another folder with --out")
         folder.mkdir(parents=True, exist_ok=True)
     try:
-        with hold(folder, patience=1), closing(sqlite3.connect(path, check_same_thread=False)) as connection:
+        with hold(folder), closing(sqlite3.connect(path, check_same_thread=False)) as connection:
             # In exclusive mode the write-ahead log needs no shared memory, which network file systems lack.
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             version = connection.execute("PRAGMA user_version").fetchone()[0]

@@ -13,21 +13,18 @@ def benchmark(
     slurm: o.Slurm = None,
 ) -> None:
     """Every stage of a preset: fetch, pretrain, tune and score, profile, report. A rerun resumes at any of them."""
-    from tabpfn_mt.benchmark import stages
+    from tabpfn_mt.benchmark import forecast, stages
     from tabpfn_mt.benchmark.engines.local import LocalEngine
-    from tabpfn_mt.benchmark.preset import load_preset, make_plan, narrow, preset_name
 
-    settings = narrow(load_preset(preset), o.names(models), o.names(datasets), plugin or [])
-    name, folder = preset_name(preset), o.run_folder(preset, out)
+    settings, plan = stages.configure(preset, models, datasets, plugin)
+    folder = o.run_folder(preset, out)
     stages.check_engine(scheduler, slurm)
     with stages.resumable():
-        settings = stages.with_pretrained(settings)
-        plan = make_plan(settings, name)
-        stages.show_plan(plan, folder, LocalEngine(jobs, jobs_per_gpu))
+        forecast.show_plan(plan, folder, LocalEngine(jobs, jobs_per_gpu))
         if missing := plan.left_out | plan.unavailable:
             plan = stages.fetch(settings, plan)
             if missing.keys() != (plan.left_out | plan.unavailable).keys():
-                stages.show_plan(plan, folder, LocalEngine(jobs, jobs_per_gpu))
+                forecast.show_plan(plan, folder, LocalEngine(jobs, jobs_per_gpu))
         plan = stages.pretrain(settings, plan, use_gpu=jobs_per_gpu > 0)
         with stages.open_engine(jobs, jobs_per_gpu, scheduler, slurm) as engine:
             failed = stages.score(plan, folder, engine)

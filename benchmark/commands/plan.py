@@ -10,10 +10,8 @@ def plan(
     plugin: o.Plugins = None,
 ) -> None:
     """Show a preset's datasets, models, fits and estimated time, and what is unavailable. Fits and fetches nothing."""
-    from tabpfn_mt.benchmark import stages
+    from tabpfn_mt.benchmark import forecast, stages
     from tabpfn_mt.benchmark.engines.local import LocalEngine
-    from tabpfn_mt.benchmark.preset import load_preset, make_plan, narrow, preset_name
 
-    settings = narrow(load_preset(preset), o.names(models), o.names(datasets), plugin or [])
-    planned = make_plan(stages.with_pretrained(settings), preset_name(preset))
-    stages.show_plan(planned, o.run_folder(preset, out), LocalEngine(jobs))
+    _, planned = stages.configure(preset, models, datasets, plugin)
+    forecast.show_plan(planned, o.run_folder(preset, out), LocalEngine(jobs))

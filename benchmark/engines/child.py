@@ -4,6 +4,7 @@ import faulthandler
 import fcntl
 import os
 import pickle
+import select
 import signal
 import sys
 import traceback
@@ -25,6 +26,8 @@ def _die_with_parent(lifeline: int) -> None:
     signal.signal(signal.SIGIO, signal.SIG_DFL)
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    if select.select([lifeline], [], [], 0)[0]:
+        sys.exit("the parent ended while this process was starting")
 
 
 @lru_cache(maxsize=64)

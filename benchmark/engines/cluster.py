@@ -78,8 +78,9 @@ class ClusterEngine(Engine):
     def _submit(self, job: Job, on_gpu: bool) -> Future:
         parcels = self._share(job.dataset), self._share(job.model)
         bare = replace(job, dataset=b"", model=b"")
-        resources = {GPU: 1} if on_gpu else None
-        return self._client.submit(perform, bare, *parcels, on_gpu, key=_unique("cell"), resources=resources)
+        # Without priority, queued trees would take all the threads of a GPU worker.
+        placement = {"resources": {GPU: 1}, "priority": 1} if on_gpu else {}
+        return self._client.submit(perform, bare, *parcels, on_gpu, key=_unique("cell"), **placement)
 
     def close(self) -> None:
         self._client.close()

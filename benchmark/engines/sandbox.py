@@ -64,6 +64,9 @@ class Sandbox:
         theirs.close()
         os.close(lifeline)
 
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
     def run(self, job: Job, abandoned: Callable[[], bool]) -> list[Record]:
         self._output.seek(0)
         self._output.truncate()
@@ -84,7 +87,7 @@ class Sandbox:
             memory_gb = job.limits.memory_gb or 0.9 * psutil.virtual_memory().total / 1e9
             if abandoned():
                 raise Abandoned
-            if self._process.poll() is not None:
+            if not self.alive():
                 raise EOFError
             if time.monotonic() > deadline:
                 raise Fault(f"timed out after {minutes:g} minutes (limits.minutes)", self._last_output())
@@ -135,7 +138,7 @@ class SandboxPool:
     def _attempt(self, job: Job, devices: list[str], abandoned: Callable[[], bool]) -> list[Record]:
         with self._lock:
             device = min(devices, key=self._busy.__getitem__)
-            sandbox = self._idle[device].pop() if self._idle[device] else Sandbox(device)
+            sandbox = self._take(device)
             self._busy[device] += 1
         healthy = False
         try:
@@ -152,6 +155,15 @@ class SandboxPool:
             with self._lock:
                 self._busy[device] -= 1
                 self._idle[device] += [sandbox] * healthy
+
+    def _take(self, device: str) -> Sandbox:
+        while self._idle[device]:
+            sandbox = self._idle[device].pop()
+            if sandbox.alive():
+                return sandbox
+            # It was killed between two jobs, which is no fault of the next one.
+            sandbox.close()
+        return Sandbox(device)
 
     def close_idle(self) -> None:
         with self._lock:

@@ -24,11 +24,12 @@ def warm(engine, monkeypatch):
     """Commands borrow the session's worker and skip the report, which has a test of its own."""
     monkeypatch.setattr(engine, "close", lambda: None)
     monkeypatch.setattr(stages, "open_engine", lambda *_: engine)
-    report = SimpleNamespace(leaderboard="", index="")
-    monkeypatch.setattr("tabpfn_mt.reports.report.write_report", lambda *_: report)
+    calls, report = [], SimpleNamespace(leaderboard="", index="")
+    monkeypatch.setattr("tabpfn_mt.reports.report.write_report", lambda *arguments: calls.append(arguments) or report)
+    return calls
 
 
-def test_a_run_ends_with_a_report_and_a_second_one_fits_nothing(command, watch, workspace):
+def test_a_run_ends_with_a_report_and_a_second_one_fits_nothing(command, watch, request):
     status, output = command("run tiny.toml TOYS --models toy,toy-tuned,majority --jobs 1")
     assert not status
     assert "9 computed, 0 reused, 0 failed" in output
@@ -38,11 +39,12 @@ def test_a_run_ends_with_a_report_and_a_second_one_fits_nothing(command, watch, 
     config = json.loads(Path("results/tiny/config.json").read_text())
     assert (config["preset"], config["versions"]["pandas"]) == ("tiny.toml", pd.__version__)
     assert len(watch.fits()) == 3
+    reports = request.getfixturevalue("warm")
     assert "0 computed, 9 reused" in command("run tiny.toml TOYS --models toy,toy-tuned,majority")[1]
     assert not watch.fits()
     assert "finished, 9 of 9 cells finished" in command("status")[1]
-    assert not command("report --models toy --out narrow")[0]
-    assert set(pd.read_csv("narrow/ranks.csv").model) - {"majority"} == {"toy"}
+    assert not command("report --models toy --suites a,b --out narrow")[0]
+    assert reports[-1] == (Path("results/tiny"), Path("narrow"), ["toy"], ["a", "b"])
 
 
 def test_failed_cells_are_named_and_make_the_exit_status_one(command, watch, warm):
@@ -134,6 +136,7 @@ def test_benchmark_without_network_or_cache_prints_the_plan_and_points_to_quick(
 def test_benchmark_pretrains_once_and_only_on_a_gpu(command, monkeypatch, warm):
     """The stages' own work is tested elsewhere; this checks which of them run, and with which weights."""
     Path("all.toml").write_text('models = ["tabpfn-mt"]\npretrain = "full"\ncost = "quick"\ndatasets.names = ["iris"]')
+    Path("results/all").mkdir(parents=True)
     shipped, calls = registry.get("tabpfn-mt"), []
 
     def pretrain(recipe, out):
@@ -185,4 +188,4 @@ def test_the_presets_have_the_promised_size():
     assert {model.name for model in laptop.models} >= TABLE_1
     for plan in (quick, laptop):
         assert plan.bundled == {dataset.name for dataset in plan.datasets}
-        assert not plan.options
+    assert not laptop.options

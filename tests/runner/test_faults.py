@@ -57,6 +57,14 @@ def test_a_hung_model_is_stopped_with_its_helpers(run, toys, watch):
     watch.until_gone(watch.hanging())
 
 
+def test_a_worker_killed_between_cells_costs_none(make_dataset, toys, engine):
+    evaluate([make_dataset()], [toys["toy"]], PROTOCOL, engine=engine)
+    [sandbox] = engine._pool._idle["cpu"]
+    sandbox._process.kill()
+    sandbox._process.wait()
+    assert evaluate([make_dataset()], [toys["toy"]], PROTOCOL, engine=engine).failures.empty
+
+
 @pytest.mark.parametrize("fault", ["raise", "nan"])
 def test_a_fault_in_a_stack_spares_its_other_folds(run, toys, watch, fault):
     watch.order(fault, fold=1)
