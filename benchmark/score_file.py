@@ -92,13 +92,17 @@ def _header(path: Path, encoding: str | None) -> list[str]:
 
 
 def _split_names(text: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
-    """The first column names the datasets, unless it is a row count in front of the one that does."""
-    counts_rows = text.iloc[:, 0].str.fullmatch("[0-9]+").all()
-    first = 1 if counts_rows and text.shape[1] > 1 and not _numbers(text.iloc[:, 1]).is_number.any() else 0
-    names = text.iloc[:, first]
-    if not counts_rows and len(names) and _numbers(names).is_number.all():
-        raise UserError(f"{first_cell(names)} is a number; the first column should name the datasets")
-    return names, text.iloc[:, first + 1 :].copy()
+    """The first column names the datasets, unless it holds scores, or a row count in front of the names."""
+    labels = [name for name in text if not _numbers(text[name]).is_number.all()]
+    first = text.columns[0]
+    if text[first].str.fullmatch("[0-9]+").all():
+        names = text.pop(first)
+        if labels and labels[0] == text.columns[0] != SOURCE and not _numbers(text[labels[0]]).is_number.any():
+            names = text.pop(labels[0])
+        return names, text
+    if not labels:
+        raise UserError("no column holds names; the first column should name the datasets")
+    return text.pop(labels[0]), text
 
 
 def _check_names(names: pd.Series) -> None:

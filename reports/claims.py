@@ -6,6 +6,7 @@ Each is tested for one TabPFN-MT at a time, among the paper's own baselines, wit
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import nan
 from typing import NamedTuple
 
 import pandas as pd
@@ -123,7 +124,7 @@ def _significantly_beats_multitask(metric: Metric, evidence: Evidence) -> Verdic
 
 
 def _grows_at_most(costs: pd.Series, subject: str, limit: float) -> Verdict:
-    ratio = growth(costs).get(subject) if len(costs) else None
+    ratio = growth(costs).get(subject, nan) if len(costs) else nan
     if pd.isna(ratio):
         raise Untested("not profiled for one and five targets")
     return Verdict(bool(ratio <= limit), f"five targets cost {ratio:.2f} times one")

@@ -140,7 +140,7 @@ def _ranked_models(run: Run, finished: pd.DataFrame) -> tuple[list[str], dict[st
     set_aside = {}
     for model, count in counts.items():
         if unsupported.get(model, 0) > MOST_UNSUPPORTED * len(done):
-            set_aside[model] = f"does not take the targets of {unsupported[model]} of the {len(done)} datasets"
+            set_aside[model] = f"does not apply to {unsupported[model]} of the {len(done)} datasets"
         elif count < LEAST_FINISHED * counts.max():
             set_aside[model] = f"finished only {count} of the {len(done)} datasets"
     return [model for model in counts.index if model not in set_aside], set_aside

@@ -1,6 +1,6 @@
 """The files that `tabpfn-mt cost` writes, reduced to a value per model and number of targets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,11 @@ class Costs:
     seconds: pd.DataFrame
     repeats: int
     gains: pd.DataFrame
+
+    def outdated(self, fingerprints: Mapping[str, str]) -> list[str]:
+        """The models that were profiled with other code, options or weights than those of a run."""
+        profiled = (pair for about in self.about.values() for pair in about.get("models", {}).items())
+        return sorted({name for name, fingerprint in profiled if fingerprints.get(name, fingerprint) != fingerprint})
 
 
 def load_costs(folder: Path, models: Sequence[str] = ()) -> Costs:

@@ -22,7 +22,7 @@ _PDFLATEX_KNOWS = frozenset(_PDFLATEX_LETTERS + _PDFLATEX_LETTERS.upper() + "ß"
 _FORMULA = re.compile(r"\s*[=@]|\s*[-+](?![-+\d.e%†() ]*$)")
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -36,11 +36,11 @@ def _latex_character(character: str) -> str:
 
 
 def latex(text: str) -> str:
-    return "".join(map(_latex_character, _one_line(text))).replace("--", "-{}-")
+    return "".join(map(_latex_character, one_line(text))).replace("--", "-{}-")
 
 
 def markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _one_line(text))
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", one_line(text))
 
 
 def spreadsheet(text: str) -> str:

@@ -49,6 +49,9 @@ def write_report(
     sections.append(Section("Protocol and data", [*protocol.setup_blocks(run, rankable)]))
 
     notes = [*protocol.headline_notes(run, compared)]
+    if outdated := ", ".join(costs.outdated(run.config.get("models", {}))):
+        text = f"The cost profiles of {outdated} were made with other code, options or weights; rerun `tabpfn-mt cost`."
+        notes.append(Note(text, warning=True))
     index = write_page(out, "Benchmark for tables with several targets", notes, sections)
     write_ranks(out, pd.concat([pd.DataFrame(), *(rows for one in rankable for rows in standings.rank_rows(one))]))
     tests = [_test_note(comparison) for comparison in rankable if len(comparison.ranked) > 1]

@@ -23,12 +23,10 @@ def cost(
     from tabpfn_mt.benchmark import hardware, stages
     from tabpfn_mt.benchmark.cost.profile import profile
     from tabpfn_mt.benchmark.cost.sizes import SIZES
-    from tabpfn_mt.benchmark.preset import load_preset, narrow
     from tabpfn_mt.benchmark.terminal import show_report
-    from tabpfn_mt.models import registry
     from tabpfn_mt.reports.report import write_cost_report
 
-    settings = stages.with_pretrained(narrow(load_preset(preset), o.names(models), [], plugin or []))
+    settings, plan = stages.configure(preset, models, "", plugin)
     size = size or settings.cost or "quick"
     if size not in SIZES:
         raise unknown("size", size, SIZES)
@@ -39,8 +37,7 @@ def cost(
         if name not in SIZES[size]:
             raise unknown("profile", name, SIZES[size])
         sizes[name] = replace(SIZES[size][name], **changes)
-    chosen = [registry.get(name).with_options(**settings.options.get(name, {})) for name in settings.models]
     folder = o.run_folder(preset, out)
     with stages.resumable():
-        profile(folder, chosen, sizes, "cuda" if gpu and hardware.gpu_names() else "cpu")
+        profile(folder, plan.models, sizes, "cuda" if gpu and hardware.gpu_names() else "cpu")
     show_report(write_cost_report(folder / "cost", folder / "cost" / "report"))

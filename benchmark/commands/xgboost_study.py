@@ -1,3 +1,5 @@
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,4 +49,5 @@ def _load(table: str) -> list["Dataset"]:
     if any(ref.unavailable for ref in catalog.select(names=[table])):
         for name, cause in catalog.fetch(names=[table]).items():
             raise UserError(f"could not fetch {name}: {cause}")
-    return [ref.load() for ref in catalog.select(names=[table])]
+    # Without OpenML's id, a table has the same name as when it comes from its file.
+    return [replace(ref.load(), name=re.sub(r"-[0-9]+$", "", ref.name)) for ref in catalog.select(names=[table])]

@@ -1,4 +1,4 @@
-"""Counts the floating-point operations of matrix products, including those inside fused attention kernels."""
+"""Counts the floating-point operations of matrix products, fused attention kernels and matrix factorisations."""
 
 from collections.abc import Callable
 from math import prod
@@ -29,6 +29,39 @@ def _attention_backward(
     return 2 * _attention(query, key, value)
 
 
+def _cubic(factor: float) -> Callable[..., int]:
+    return lambda matrix, *_, **__: round(factor * matrix.numel() * matrix.shape[-1])
+
+
+def _triangular_solve(matrix: torch.Tensor, *_: Any, out_val: torch.Tensor, **__: Any) -> int:
+    return out_val.numel() * matrix.shape[-1]
+
+
+def _cholesky_solve(_right: torch.Tensor, factor: torch.Tensor, *_: Any, out_val: torch.Tensor, **__: Any) -> int:
+    return 2 * _triangular_solve(factor, out_val=out_val)
+
+
+def _lu_solve(matrix: torch.Tensor, *_: Any, out_val: tuple[torch.Tensor, ...], **__: Any) -> int:
+    return _cubic(2 / 3)(matrix) + 2 * _triangular_solve(matrix, out_val=out_val[0])
+
+
+def _vector_product(first: torch.Tensor, *_: Any, **__: Any) -> int:
+    return 2 * first.numel()
+
+
+# The textbook leading terms, for operations that torch has no formula for.
+_LINEAR_ALGEBRA = {
+    "linalg_cholesky_ex": _cubic(1 / 3),
+    "cholesky_inverse": _cubic(2 / 3),
+    "_linalg_eigh": _cubic(9),
+    "linalg_solve_triangular": _triangular_solve,
+    "cholesky_solve": _cholesky_solve,
+    "_linalg_solve_ex": _lu_solve,
+    "mv": _vector_product,
+    "dot": _vector_product,
+}
+
+
 class _Counter(TorchDispatchMode):
     """Applies torch's formulas. Its own FlopCounterMode also hooks every module, which breaks `autograd.grad`."""
 
@@ -36,6 +69,7 @@ class _Counter(TorchDispatchMode):
         super().__init__()
         self.total = 0
         self._formulas: dict[Any, Any] = dict(flop_registry)
+        self._formulas |= {getattr(torch.ops.aten, name): formula for name, formula in _LINEAR_ALGEBRA.items()}
         for forward, backward in _FUSED_ATTENTION:
             self._formulas[getattr(torch.ops.aten, forward)] = _attention
             self._formulas[getattr(torch.ops.aten, backward)] = _attention_backward

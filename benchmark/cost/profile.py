@@ -125,6 +125,7 @@ def _write_profile(folder: Path, name: str, profiler: Profiler, models: Sequence
         "description": f"{profiler.size.describe()}; one CPU thread, {processor}.",
         "size": asdict(profiler.size),
         "hardware": hardware.describe(),
+        "models": {model.name: profiler.fingerprint(model) for model in models if not model.unavailable()},
         "left_out": left_out,
     }
 

@@ -33,7 +33,7 @@ def heat_map(
                 size=size,
                 in_layout=False,
             )
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if long_names else {}
+    slant: dict = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if long_names else {}
     axes.set_xticks(np.arange(columns) + 0.5, [short(name) for name in frame.columns], **slant)
     axes.set_yticks(np.arange(rows) + 0.5, [short(name) for name in frame.index])
     axes.set(xlabel=frame.columns.name, ylabel=frame.index.name, ylim=(rows, 0))

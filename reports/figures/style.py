@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -65,7 +65,7 @@ def short(name: object) -> str:
     return text if len(text := str(name)) <= 32 else f"{text[:19]}…{text[-12:]}"
 
 
-def add_legend(axes: Axes, looks: Looks, **placement: object) -> None:
+def add_legend(axes: Axes, looks: Looks, **placement: Any) -> None:
     used = [look for look in (SUBJECT, JOINT, SEPARATE) if look in looks.values()]
     if len(used) > 1:
         handles = [Line2D([], [], color=look.colour, marker=look.marker, ms=4, ls="") for look in used]

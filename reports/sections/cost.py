@@ -38,7 +38,7 @@ def _flop_blocks(costs: Costs) -> Iterator[Block]:
         return
     flops = costs.flops["flops"]
     caption = (
-        "Floating-point operations to train once with the tuned settings and predict, attention included and tuning "
+        "Floating-point operations to train once with the chosen settings and predict, attention included and tuning "
         "excluded (the paper's Figure 3). Trees and other models outside PyTorch cannot be counted."
     )
     yield Picture(
@@ -59,7 +59,7 @@ def _time_blocks(costs: Costs) -> Iterator[Block]:
     method = f"the median of {counted(costs.repeats, 'repeat')} after a warm-up"
     figure = scaling_figure(total, "Seconds to tune, train and predict", "", looks_of(costs.joint))
     yield Picture("figure-7-time", f"Time against the number of targets, {method} (the paper's Figure 7).", figure)
-    columns = {}
+    columns: dict[tuple[str, str], pd.Series] = {}
     for stage, label in STAGES.items():
         wide = costs.seconds[stage].unstack("targets").reindex(columns=[1, 5])
         columns |= {(f"{label} (s)", f"T={targets}"): wide[targets].map(number) for targets in wide}

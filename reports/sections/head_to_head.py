@@ -30,7 +30,7 @@ def head_to_head_blocks(
     )
     yield Picture(f"elo-{name}", method, elo_figure(ratings, label, {m: looks[m] for m in scores if m in looks}))
     cells = ratings.map(number, spec=".0f").set_axis(["Elo", "2.5%", "97.5%"], axis=1).rename_axis("Model")
-    yield Table(f"elo-{name}", method, cells, folded=True)
+    yield Table(f"elo-{name}", f"Elo by {label}, with its 95% interval.", cells, folded=True)
 
     rates = 100 * win_rates(scores)
     caption = f"Percent of datasets on which the row's model beats the column's by {label}; a tie counts half."

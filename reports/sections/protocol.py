@@ -13,7 +13,8 @@ from tabpfn_mt.reports.table import MISSING, Table, counted, number
 
 CAUSE_LENGTH = 200
 VALIDATION_CAVEAT = (
-    "Bundled tables were used for validation while TabPFN-MT was designed, so its scores on them may be optimistic."
+    "Bundled tables were used for validation while TabPFN-MT was designed, so its scores on them may be optimistic; "
+    "it was pretrained on synthetic tables only."
 )
 
 
@@ -113,8 +114,7 @@ def _coverage_table(comparisons: Sequence[Comparison]) -> Table:
         if comparison.task == "classification":
             total = sum(published.DATASETS.values())
             in_paper = published.DATASETS | {MULTI_TARGET: total - published.DATASETS["single-task"], "all": total}
-        absent = {view: pd.Index([]) for view in in_paper if view not in comparison.views}
-        for view, members in (comparison.views | absent).items():
+        for view, members in (dict.fromkeys(in_paper, pd.Index([])) | comparison.views).items():
             own = comparison.datasets.loc[members]
             size = f"{own['rows'].mean():.1f} ± {number(own['rows'].std(), '.1f')}" if own["rows"].count() else MISSING
             rows.append((comparison.task, view, len(own), own["source"].nunique(), size, in_paper.get(view, "")))

@@ -106,7 +106,7 @@ def rank_rows(comparison: Comparison) -> Iterator[pd.DataFrame]:
 def gain_table(comparison: Comparison) -> Iterator[Table]:
     if BASELINE not in comparison.target_scores or MULTI_TARGET not in comparison.views:
         return
-    columns = {}
+    columns: dict[tuple[str, str], pd.Series] = {}
     # R² can be zero or negative, so regression takes the relative fall in RMSE.
     for metric in (metric for metric in comparison.metrics if metric in (*PAPER_TABLES, RMSE)):
         gains = multitask_gain(comparison.target_scores.loc[metric.name], BASELINE, metric.higher_is_better)

@@ -7,7 +7,9 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from typer.testing import CliRunner
 
+from tabpfn_mt.benchmark.cli import build_app
 from tabpfn_mt.benchmark.cost import bench
 from tabpfn_mt.benchmark.cost.flops import count_flops
 from tabpfn_mt.benchmark.cost.ledger import LEDGER_FILE, open_ledger
@@ -18,6 +20,7 @@ from tabpfn_mt.models import registry
 from tabpfn_mt.models.model import Model
 from tabpfn_mt.models.problem import Resources
 from tabpfn_mt.models.spaces import log_uniform
+from tabpfn_mt.reports.costs import load_costs
 from tabpfn_mt.reports.report import write_cost_report
 
 LINEAR = Model("logistic", LogisticRegression, space={"C": log_uniform(0.01, 10)})
@@ -57,6 +60,24 @@ def test_a_training_step_is_counted_as_by_hand():
     counted = count_flops(lambda: torch.autograd.grad(network(torch.ones(10, 4)).sum(), list(network.parameters())))
     # The first layer's input needs no gradient.
     assert counted == 2 * (2 * 10 * 4 * 8) + 3 * (2 * 10 * 8 * 2)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    ("operation", "by_hand"),
+    [
+        (lambda a, b: torch.linalg.cholesky(a), 6**3 / 3),
+        (lambda a, b: torch.cholesky_inverse(a), 2 * 6**3 / 3),
+        (lambda a, b: torch.linalg.eigh(a), 9 * 6**3),
+        (lambda a, b: torch.linalg.solve_triangular(a, b, upper=False), 4 * 6**2),
+        (lambda a, b: torch.cholesky_solve(b, a), 2 * 4 * 6**2),
+        (lambda a, b: torch.linalg.solve_ex(a, b), 2 * 6**3 / 3 + 2 * 4 * 6**2),
+        (lambda a, b: a @ b[0, :, 0], 2 * 6**2),
+    ],
+)
+def test_factorisations_are_counted(mode, operation, by_hand):
+    matrices, right_sides = torch.eye(6).repeat(5, 1, 1), torch.ones(5, 6, 4)
+    assert count_flops(mode()(lambda: operation(matrices, right_sides))) == 5 * by_hand
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -102,6 +123,8 @@ def test_times_use_the_same_trials_for_every_number_of_targets_and_resume(tmp_pa
     assert calls == [warm_up, *((t, trials) for t in (1, 2, 3)), warm_up, *((t, trials) for t in (3, 4, 5))]
     times = pd.read_csv(tmp_path / "cost" / "times.csv")
     assert list(times["targets"]) == [1, 2, 3, 4, 5] and (times.filter(like="seconds") > 0).all(axis=None)
+    costs, changed = load_costs(tmp_path / "cost"), LINEAR.with_options(C=2)
+    assert [costs.outdated({"logistic": model.fingerprint()}) for model in (LINEAR, changed)] == [[], ["logistic"]]
     write_cost_report(tmp_path / "cost", tmp_path / "report")
     table = pd.read_csv(tmp_path / "report" / "tables" / "table-11-time.csv")
     assert table.at[0, "Tuning (s): T=5"] == pytest.approx(times.at[4, "tune_seconds"], abs=6e-4)
@@ -115,6 +138,15 @@ def test_the_gain_is_against_the_baseline_on_the_same_table(tmp_path):
     table = bench.Bench.build(TINY, Resources(), correlation=0.6)
     own, base = (pd.Series(table.roc_auc(model, slice(5))) for model in (subject, baseline))
     assert len(gains) == 20 and gains[0.6, 5] == pytest.approx(100 * ((own - base) / base).mean()) != 0
+
+
+def test_the_command_profiles_what_it_is_asked_to(tmp_path, undrawn):
+    (tmp_path / "own.toml").write_text('models = ["linear", "majority"]\n[datasets]\nnames = ["iris"]\n')
+    command = ["cost", str(tmp_path / "own.toml"), "--out", str(tmp_path), "--rows", "50", "--only"]
+    assert "nearest valid choice is 'times'" in str(CliRunner().invoke(build_app(), [*command, "time"]).exception)
+    result = CliRunner().invoke(build_app(), [*command, "times"], catch_exceptions=False)
+    assert "median of 3 repeats" in " ".join(result.output.split())
+    assert pd.read_csv(tmp_path / "cost" / "times.csv")["model"].value_counts().to_dict() == {"linear": 15}
 
 
 def test_a_ledger_survives_a_torn_line_and_refuses_a_second_writer(tmp_path):

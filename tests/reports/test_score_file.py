@@ -25,6 +25,7 @@ def read(tmp_path, text, **options):
         CLEAN.replace(",", "\t").replace("\n", "\r\n"),
         "\ufeff" + CLEAN.replace(",", ", "),
         CLEAN.removeprefix("dataset"),
+        "a,b,c,dataset\n0.9,0.8,0.7,iris\n0.5,0.6,0.4,NA\n0.75,0.75,0.25,wine\n",
         "Results, spring\n\n" + CLEAN + "\n,,,\n",
         "Results,,,\n" + CLEAN.replace("\n", ",\n"),
         CLEAN + "Mean,0.7,0.7,0.4\nAverage rank,1.5,1.5,3\n",

@@ -8,12 +8,15 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from typer.testing import CliRunner
 from xgboost import XGBRegressor
 
+from tabpfn_mt.benchmark.cli import build_app
 from tabpfn_mt.benchmark.cost.ledger import open_ledger
 from tabpfn_mt.benchmark.preset import read_settings
 from tabpfn_mt.benchmark.studies import xgboost_grid
 from tabpfn_mt.benchmark.studies.xgboost_grid import PRESET, Fit, Study, assign_folds, choose, run_study, score_fit
+from tabpfn_mt.datasets import catalog
 from tabpfn_mt.datasets.dataset import Dataset
 from tabpfn_mt.datasets.errors import UserError
 from tabpfn_mt.datasets.synthetic import multitab
@@ -32,9 +35,19 @@ def finished(tmp_path_factory):
         return folder, run_study([DATASET], STUDY, ledger, nested=True, jobs=1)
 
 
-def test_the_preset_is_the_reports_grid():
+def test_the_preset_is_the_reports_grid(tmp_path, monkeypatch):
+    monkeypatch.setenv("TABPFN_MT_CACHE", str(tmp_path))
     study = read_settings(PRESET, Study)
     assert len(list(product(study.trees, study.depths, study.learning_rates))) == 72 and study.folds == 5
+    assert sorted(ref.name.split("-")[0] for ref in catalog.select(names=study.datasets)) == ["atp1d", "enb", "jura"]
+
+
+def test_the_command_runs_another_grid_on_a_bundled_table(tmp_path, undrawn):
+    (tmp_path / "grid.toml").write_text('datasets = ["slump"]\ntrees = [5]\ndepths = [2]\nlearning_rates = [0.3]\n')
+    command = ["xgboost-study", "--preset", str(tmp_path / "grid.toml"), "--out", str(tmp_path), "--no-nested"]
+    CliRunner().invoke(build_app(), [*command, "--jobs", "2"], catch_exceptions=False)
+    chosen = pd.read_csv(tmp_path / "chosen.csv")
+    assert len(chosen) == 4 * 5 * 3 and set(chosen["selection"]) == {"same folds"} and chosen["r2"].mean() > 0
 
 
 def test_the_first_trees_of_one_fit_equal_a_smaller_fit_with_scalers_on_the_training_rows():
