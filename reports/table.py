@@ -108,7 +108,7 @@ class Table:
         yield r"\begin{table}[htbp]\centering"
         caption = "Continued." if start else f"{self.caption} {self.footnote}".strip()
         yield rf"\caption{{{escaping.latex(caption)}}}" + ("" if start else rf"\label{{tab:{self.name}}}")
-        yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        yield r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
         yield rf"\begin{{tabular}}{{{''.join(map(self._latex_alignment, range(len(self.columns))))}}}"
         yield r"\toprule"
         if groups := self.column_groups:
