@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from tabpfn_mt.datasets.columns import require_columns, split_targets, typed
 from tabpfn_mt.datasets.dataset import Dataset
 from tabpfn_mt.datasets.errors import UserError
 from tabpfn_mt.datasets.manifest import manifest
-from tabpfn_mt.datasets.readers import errors_name, open_bytes, read_arff
+from tabpfn_mt.datasets.readers import Binary, errors_name, open_bytes, read_arff
 from tabpfn_mt.datasets.source import Source
 
 POOL_ROWS = 100_000
@@ -31,7 +31,7 @@ ACS_NUMERIC = ["AGEP", "WKHP"]
 ACS_CATEGORICAL = ["COW", "SCHL", "OCCP", "POBP", "RELP", "SEX", "RAC1P"]
 
 
-def sample_lines(file: Any, size: int) -> tuple[list[bytes], int]:
+def sample_lines(file: Binary, size: int) -> tuple[list[bytes], int]:
     """A uniform sample of the lines left in `file`, in one pass, and their number.
 
     Each line draws a random key and the lowest keys stay, so only the lines that are kept are ever parsed.
@@ -48,7 +48,7 @@ def sample_lines(file: Any, size: int) -> tuple[list[bytes], int]:
     return [line.rstrip() + b"\n" for line in kept[np.argsort(keys)[:size]]], total
 
 
-def _sample_csv(file: Any, required: list[str]) -> tuple[pd.DataFrame, int]:
+def _sample_csv(file: Binary, required: list[str]) -> tuple[pd.DataFrame, int]:
     header = file.readline()
     require_columns(pd.read_csv(io.BytesIO(header)), required)
     lines, total = sample_lines(file, POOL_ROWS)
@@ -56,7 +56,7 @@ def _sample_csv(file: Any, required: list[str]) -> tuple[pd.DataFrame, int]:
 
 
 @contextmanager
-def _training_file(path: Path) -> Iterator[IO[bytes] | Any]:
+def _training_file(path: Path) -> Iterator[Binary]:
     if path.suffix.lower() != ".zip":
         with open_bytes(path) as file:
             yield file
@@ -66,12 +66,12 @@ def _training_file(path: Path) -> Iterator[IO[bytes] | Any]:
         if len(members) != 1:
             raise UserError(f"holds {len(members)} files called train.csv, where AliExpress_NL.zip has one")
         with archive.open(members[0]) as member:
-            yield io.BufferedReader(member, BLOCK_BYTES)  # type: ignore[type-var]
+            yield io.BufferedReader(cast(zipfile.ZipExtFile, member), BLOCK_BYTES)
 
 
 def _store(name: str, frame: pd.DataFrame, origin: str, total: int) -> None:
     if len(frame) < min(SAMPLE_SIZES):
-        raise UserError(f"has {len(frame)} usable rows, and the smallest sample takes {min(SAMPLE_SIZES)}")
+        raise UserError(f"{origin} has {len(frame)} usable rows, and the smallest sample takes {min(SAMPLE_SIZES)}")
     note = f"Sampled from the {total:,} rows of {origin}."
     if total != TABLES[name]["rows"]:
         note += f" This is not the paper's table, which has {TABLES[name]['rows']:,}."
@@ -85,7 +85,8 @@ def import_aliexpress(path: Path) -> None:
         with _training_file(path) as file:
             frame, total = _sample_csv(file, columns)
         categorical = [name for name in columns if not name.startswith("numerical")]
-        _store("aliexpress", typed(frame[columns].astype("float64"), categorical), path.name, total)
+        frame = typed(frame[columns].astype("float64"), categorical)
+    _store("aliexpress", frame, path.name, total)
 
 
 def _acs_income(frame: pd.DataFrame) -> pd.DataFrame:
@@ -106,7 +107,8 @@ def import_acs(path: Path) -> None:
     with errors_name(path):
         with open_bytes(path) as file:
             frame, total = _sample_csv(file, ["PINCP", "MAR"])
-        _store("acs-income", _acs_income(frame), path.name, total)
+        frame = _acs_income(frame)
+    _store("acs-income", frame, path.name, total)
 
 
 def download_acs() -> None:

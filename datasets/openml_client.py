@@ -32,7 +32,7 @@ def _client_settings(scratch: Path) -> Iterator[None]:
     import openml
     import requests
 
-    settings = {
+    settings: dict[str, Any] = {
         "server": os.environ.get("TABPFN_MT_OPENML_SERVER") or openml.config.server,
         "connection_n_retries": 1,
         "_root_cache_directory": scratch,

@@ -53,7 +53,7 @@ class Pin:
     def dataset(self, frame: pd.DataFrame, details: dict[str, Any]) -> Dataset:
         """Also checks that the table is the pinned one."""
         if len(frame) != self.rows:
-            raise UserError(f"it has {len(frame)} rows where the manifest pins {self.rows}")
+            raise UserError(f"the table has {len(frame)} rows where the manifest pins {self.rows}")
         targets = details["targets"] if isinstance(self.targets, int) else self.targets
         if isinstance(self.targets, int) and len(targets) != self.targets:
             raise UserError(f"OpenML names {len(targets)} targets where the manifest pins {self.targets}")
@@ -88,7 +88,8 @@ class Pin:
 
     def import_file(self, path: Path) -> None:
         with errors_name(path):
-            self.store(*self.read_mulan_file(path))
+            frame, details = self.read_mulan_file(path)
+        self.store(frame, details)
 
 
 def pins(collection: str) -> Iterator[Pin]:

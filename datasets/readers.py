@@ -23,6 +23,7 @@ DELIMITERS = ",;\t|"
 TOTAL_WORD = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 TEXT_FORMATS = (".csv", ".tsv", ".txt", ".tab", ".data")
 FORMATS = (*TEXT_FORMATS, ".xlsx", ".parquet", ".pq", ".arff")
+Binary = IO[bytes] | gzip.GzipFile
 NumberedRows = Iterable[tuple[int, list]]
 
 
@@ -43,7 +44,7 @@ def stem_of(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
+def open_bytes(path: Path) -> Binary:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 

@@ -78,6 +78,7 @@ def compare(
     _show_gains(compared, pairs)
     tuning = f"{trials} tuning trials" if trials else "default settings"
     say(f"{folds} folds x {seeds} seeds, {tuning}. ± is a 95% interval, widened because folds share training rows.")
+    say("Verdicts allow for the number of comparisons, so they are stricter than the intervals. More --seeds help.")
 
 
 def _check_learnable(dataset: "Dataset", folds: int) -> None:

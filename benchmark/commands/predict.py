@@ -64,8 +64,9 @@ def prediction_columns(model: Any, X: "pd.DataFrame", targets: list[str], covera
 
     has_classes = [classes is not None for classes in model.classes_]
     levels = [(1 - coverage) / 2, (1 + coverage) / 2]
-    probabilities = model.predict_proba(X) if any(has_classes) else None
-    means, quantiles = (None, None) if all(has_classes) else (model.predict(X), model.predict_quantiles(X, levels))
+    probabilities = model.predict_proba(X) if any(has_classes) else []
+    if not all(has_classes):
+        means, quantiles = model.predict(X), model.predict_quantiles(X, levels)
     columns = []
     for position, (name, classes) in enumerate(zip(targets, model.classes_, strict=True)):
         if classes is None:
