@@ -15,6 +15,7 @@ COMMANDS = [
     "status",
     "report",
     "cost",
+    "speed",
     "pretrain",
     "study",
     "xgboost_study",

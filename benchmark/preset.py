@@ -20,9 +20,9 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class Selection(Settings):
-    collections: list[str] | None = Field(None, min_length=1)
-    suites: list[str] | None = Field(None, min_length=1)
-    names: list[str] | None = Field(None, min_length=1)
+    collections: list[str] | None = Field(default=None, min_length=1)
+    suites: list[str] | None = Field(default=None, min_length=1)
+    names: list[str] | None = Field(default=None, min_length=1)
 
 
 class Preset(Settings):
@@ -30,10 +30,10 @@ class Preset(Settings):
 
     models: list[str] = Field(min_length=1)
     datasets: Selection = Selection()
-    files: list[UserFile] = Field([])
+    files: list[UserFile] = Field(default=[])
     protocol: Protocol = Protocol()
     limits: Limits = Limits()
-    options: dict[str, dict[str, Any]] = Field({})
+    options: dict[str, dict[str, Any]] = Field(default={})
     pretrain: str | None = None
     cost: Literal["quick", "laptop", "paper"] | None = None
 

@@ -14,18 +14,18 @@ class Settings(BaseModel):
 class Protocol(Settings):
     """`seeds` is a count. With `trials = 0` every model runs with its defaults."""
 
-    folds: int = Field(5, ge=2, le=100)
-    seeds: int = Field(3, ge=1, le=1000)
-    trials: int = Field(25, ge=0, le=10_000)
-    inner_folds: int = Field(3, ge=2, le=100)
+    folds: int = Field(default=5, ge=2, le=100)
+    seeds: int = Field(default=3, ge=1, le=1000)
+    trials: int = Field(default=25, ge=0, le=10_000)
+    inner_folds: int = Field(default=3, ge=2, le=100)
     tuning: Literal["racing", "random"] = "racing"
     tuning_metric: TuningMetric = "log_loss"
     default_first: bool = True
-    stack_values: int = Field(500_000, ge=0)
+    stack_values: int = Field(default=500_000, ge=0)
 
 
 class Limits(Settings):
     """Per cell. Without `memory_gb` a worker may take nine tenths of its machine's memory."""
 
-    minutes: float = Field(360, gt=0)
-    memory_gb: float | None = Field(None, gt=0)
+    minutes: float = Field(default=360, gt=0)
+    memory_gb: float | None = Field(default=None, gt=0)

@@ -20,9 +20,9 @@ class SlurmSettings(Settings):
     cores: int = Field(ge=1)
     memory: str
     walltime: str = "24:00:00"
-    gpus: int = Field(0, ge=0)
-    jobs_per_gpu: int = Field(JOBS_PER_GPU, ge=1)
-    jobqueue: dict[str, Any] = Field({})
+    gpus: int = Field(default=0, ge=0)
+    jobs_per_gpu: int = Field(default=JOBS_PER_GPU, ge=1)
+    jobqueue: dict[str, Any] = Field(default={})
 
     def cluster_arguments(self) -> dict[str, Any]:
         arguments = {"cores": self.cores, "memory": self.memory, "walltime": self.walltime, "processes": 1}
