@@ -53,7 +53,7 @@ def test_a_member_learns_as_it_would_alone(name, problem, stacks, monkeypatch):
     monkeypatch.setattr("tabpfn_mt.models.deep.trainer.PATIENCE", 2)
     problems = [
         shuffled_labels(problem(seed=1, rows=53, classes=(2, 0))),
-        problem(seed=2, rows=50, classes=(4, 0), levels=5, test_rows=7),
+        problem(seed=4, rows=50, classes=(4, 0), levels=5, test_rows=7),
         problem(seed=3, rows=52, classes=(3, 0), levels=2),
     ]
     params = {"max_epochs": 8, "batch_size": 32, "hidden_dim": 8, "layers": 1, "dropout": 0.2, "learning_rate": 0.01}
