@@ -13,9 +13,8 @@ from tabpfn_mt.models.pfn.batch import NUMERIC
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 MOMENTS = {"datetime64", "datetime", "date", "period"}
 DURATIONS = {"timedelta64", "timedelta"}
-# A column with more levels than this keeps only those that repeat, most frequent first.
-FEW_LEVELS, MOST_LEVELS, LEVELS_PER_TABLE = 16, 256, 8192
-OTHER_LEVEL = -1
+# A column keeps its most frequent levels, up to an equal part of the table's allowance within these bounds.
+FEW_LEVELS, MOST_LEVELS, LEVELS_PER_TABLE = 16, 256, 4096
 
 
 def content(column: pd.Series) -> str:
@@ -99,12 +98,13 @@ class LevelColumn:
             codes = cls(known)(column)
             counts = np.bincount(codes[codes >= 0].astype(int), minlength=len(known))
             frequent = np.argsort(-counts, kind="stable")[:most]
-            known = known[np.sort(frequent[counts[frequent] > 1])]
+            # Where no level repeats, the column is an identifier.
+            known = known[np.sort(frequent)] if counts.max() > 1 else known[:0]
         return cls(known)
 
     @property
     def levels(self) -> int:
-        # With three or more, the network gives each level an indicator, which tells it from `OTHER_LEVEL`.
+        # With three or more, the network gives each level an indicator, which tells it from the other values, coded -1.
         return 2 if len(self.known) == 2 else max(3, len(self.known))
 
     def __call__(self, column: pd.Series) -> np.ndarray:

@@ -34,7 +34,10 @@ class Network:
     max_targets: int
     max_classes: int
     max_features: int
-    without: tuple[Literal["feedback", "bends", "whitening", "stacking", "vote", "order"], ...] = ()
+    without: tuple[
+        Literal["feedback", "bends", "directions", "steps", "reweighting", "whitening", "stacking", "vote", "order"],
+        ...,
+    ] = ()
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A head's kernel is linear plus radial, over weighted basis functions. Every head
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ class Kernels:
     radial: Tensor  # (tables, heads, 1, functions) weights of squared differences
     height: Tensor  # (tables, heads, 1, 1) of the radial part
     smoothness: Tensor  # (tables, heads, 1, 1): near 0 the radial part is exp(-d), for large values exp(-d^2)
-    noise: Tensor  # (tables, heads, 1, 1)
+    noise: Tensor  # (tables, heads, 1, rows)
 
     def head(self, index: int) -> "Kernels":
         return Kernels(*(getattr(self, field.name)[:, index : index + 1] for field in fields(self)))
@@ -71,6 +72,13 @@ class ExactFit:
     radial: Tensor
     distance: Tensor
 
+    @cached_property
+    def decay(self) -> Tensor:
+        """How fast each similarity falls with the squared distance, up to a factor per head."""
+        decay = self.radial / self.distance
+        decay.diagonal(dim1=2, dim2=3).zero_()
+        return decay
+
 
 class _Solve(torch.autograd.Function):
     """`inverse @ labels`, differentiated without going back through the factorisation."""
@@ -90,20 +98,20 @@ class _Solve(torch.autograd.Function):
 def fit_exact(kernels: Kernels, x: Tensor, labels: Tensor, labelled: Tensor) -> ExactFit:
     """`labelled` is (tables, heads, rows): a head ignores the rows where the target that it serves is missing."""
     radial, distance = kernels.radial_part(x, x, kernels.norms(x))
-    matrix = kernels.linear_part(x, x) + radial
+    matrix, noise = kernels.linear_part(x, x) + radial, _row_noise(kernels, labelled)
     with torch.no_grad():
         # Unseen by autograd, which would copy the matrix; the noise gets its gradient below.
-        matrix.diagonal(dim1=2, dim2=3).add_(_row_noise(kernels, labelled))
+        matrix.diagonal(dim1=2, dim2=3).add_(noise)
         inverse = _invert(matrix)
     coefficients = _Solve.apply(matrix, inverse, labels[:, None])
     if torch.is_grad_enabled():
-        coefficients = coefficients - (kernels.noise - kernels.noise.detach()) * (inverse @ coefficients.detach())
+        coefficients = coefficients - inverse @ ((noise - noise.detach())[..., None] * coefficients.detach())
     held_out = labels[:, None] - coefficients.detach() / inverse.diagonal(dim1=2, dim2=3)[..., None]
     return ExactFit(Solution.of(kernels, x, coefficients), held_out, inverse, radial.detach(), distance.detach())
 
 
 def _row_noise(kernels: Kernels, labelled: Tensor) -> Tensor:
-    return kernels.noise[..., 0] + UNLABELLED_NOISE * (1 - labelled)
+    return kernels.noise[:, :, 0, : labelled.shape[2]] + UNLABELLED_NOISE * (1 - labelled)
 
 
 def _invert(matrix: Tensor) -> Tensor:

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from tabpfn_mt.models.pfn.batch import NUMERIC
+from tabpfn_mt.models.pfn.kernel.labels import Labels
 from tabpfn_mt.models.pfn.scaling import Ranker, Scaler, soft_clip
 
-VALUE, WHITENED, RANK, BENDS, RIPPLES, LEVEL, MISSING, PREDICTION = range(8)
-KINDS = 8
+VALUE, WHITENED, RANK, BENDS, RIPPLES, STEP, LEVEL, MISSING, PREDICTION, DIRECTION = range(10)
+KINDS = 10
 TRAITS = 8
 # Cosines of the rank. With amplitudes that fall as 1/k, squared distances approach the distance in rank.
 COSINE_KINDS = (RANK, BENDS, BENDS, RIPPLES, RIPPLES, RIPPLES)
@@ -26,6 +27,7 @@ class Basis:
     ranker: Ranker
     whitening: Tensor
     numeric: Tensor
+    thresholds: Tensor
     level_columns: Tensor
     level_codes: Tensor
     gappy: Tensor
@@ -34,7 +36,7 @@ class Basis:
     varies: Tensor | float = 1.0
 
     @classmethod
-    def fit(cls, x: Tensor, column_levels: tuple[int, ...]) -> tuple["Basis", Tensor, Tensor]:
+    def fit(cls, x: Tensor, column_levels: tuple[int, ...], labels: Labels) -> tuple["Basis", Tensor, Tensor]:
         """The basis, its (tables, rows, functions) values on `x`, and (tables, columns, TRAITS) summaries."""
         levels = torch.tensor(column_levels, device=x.device)
         columns = torch.arange(len(levels), device=x.device)
@@ -46,7 +48,7 @@ class Basis:
         )
         numeric, gappy = columns[levels == NUMERIC], columns[x.isnan().any(1).any(0)]
         parts = [(columns, VALUE), (columns, WHITENED), (numeric, RANK)]
-        parts += [(numeric, kind) for kind in COSINE_KINDS] + [(level_columns, LEVEL), (gappy, MISSING)]
+        parts += [(numeric, kind) for kind in (*COSINE_KINDS, STEP)] + [(level_columns, LEVEL), (gappy, MISSING)]
         groups = torch.cat([index * KINDS + kind for index, kind in parts])
 
         known = _known(x, levels)
@@ -57,9 +59,8 @@ class Basis:
         spread, axes = torch.linalg.eigh(covariance.double())
         spread = spread.clamp(min=0) + 1e-3 + (z.shape[2] / z.shape[1]) ** 2
         whitening = ((axes * spread.rsqrt()[:, None]) @ axes.mT).float()
-        basis = cls(
-            levels, scaler, Ranker.fit(x[..., numeric]), whitening, numeric, level_columns, level_codes, gappy, groups
-        )
+        ranker, thresholds = Ranker.fit(x[..., numeric]), _best_thresholds(x[..., numeric], labels)
+        basis = cls(levels, scaler, ranker, whitening, numeric, thresholds, level_columns, level_codes, gappy, groups)
         raw = basis(x)
         basis.mean = raw.mean(1, keepdim=True)
         basis.varies = ((raw - basis.mean).square().mean(1, keepdim=True) > 1e-7).float()
@@ -74,6 +75,7 @@ class Basis:
             soft_clip(z @ self.whitening, 3),
             0.7 * torch.special.ndtri(rank).nan_to_num(),
             torch.cat(cosines, 2).nan_to_num(),
+            1.5 * (x[..., self.numeric] > self.thresholds),
             1.2 * (x[..., self.level_columns] == self.level_codes),
             2.0 * x[..., self.gappy].isnan(),
         ]
@@ -92,6 +94,22 @@ class Basis:
             self.whitening.square().sum(1).log() / 3,
         ]
         return torch.stack(traits, 2)
+
+
+def _best_thresholds(x: Tensor, labels: Labels) -> Tensor:
+    """(tables, 1, columns): the cut of each column that best separates any one target."""
+    ordered, order = x.nan_to_num(-torch.inf).mT.sort()  # (tables, columns, rows)
+    rows, tables = x.shape[1], torch.arange(len(x), device=x.device)[:, None, None]
+    below = torch.arange(1, rows, device=x.device)
+    weights = labels.member * (labels.freedom.sqrt() / labels.count)[:, None]
+    # A few columns at a time, to bound the memory.
+    sums = (labels.values[tables, part[..., :-1]].cumsum(2) for part in order.split(32, 1))
+    gains = torch.cat([(part.square() @ weights[:, None]).amax(3) for part in sums], 1) / (
+        below * (rows - below) + rows
+    )
+    middles = (ordered[..., 1:] + ordered[..., :-1]) / 2
+    usable = (ordered.diff() > 0) & middles.isfinite()
+    return middles.gather(2, (gains * usable).argmax(2, keepdim=True)).mT
 
 
 def _known(x: Tensor, levels: Tensor) -> Tensor:

@@ -110,7 +110,7 @@ class Decoder(nn.Module):
         outputs = self.to_distribution(torch.cat([hidden[:, :, first], hidden[:, :, first + 1]], 3))
         numbers = _distribution(outputs, blend[..., first, None], error[..., first, None], terms)
         numbers = numbers * labels.spread[..., first, None] + labels.mean[..., first, None]
-        per_target = logits.split([count or 2 for count in labels.classes], 2)
+        per_target = logits.split(labels.widths, 2)
         return [numbers[:, :, t] if count == NUMERIC else per_target[t] for t, count in enumerate(labels.classes)]
 
 

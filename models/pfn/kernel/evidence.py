@@ -67,9 +67,7 @@ def fit_evidence(
         grid.total((x.mT[:, None] @ coefficients).square().sum(3)),
         grid.total(quadratic(inverse)),
     )
-    decay = fit.radial / fit.distance
-    decay.diagonal(dim1=2, dim2=3).zero_()
-    radial_excess, radial_chance = by_difference(excess * decay), by_difference(inverse * decay)
+    radial_excess, radial_chance = by_difference(excess * fit.decay), by_difference(inverse * fit.decay)
 
     sizes = grid.total(torch.ones_like(x[0, 0])).clamp(min=1)
     linear, radial = grid.total(kernels.linear[:, :, 0]) / sizes, grid.total(kernels.radial[:, :, 0]) / sizes
@@ -88,8 +86,8 @@ def fit_evidence(
     def head_total(cells: Tensor) -> Tensor:
         return cells.sum((2, 3))
 
-    noise = kernels.noise[..., 0, 0]
-    residual_freedom = (noise * (inverse.diagonal(dim1=2, dim2=3) * labelled).sum(2)).clamp(min=1e-3)
+    noise = kernels.noise[:, :, 0, : x.shape[1]] * labelled
+    residual_freedom = (noise * inverse.diagonal(dim1=2, dim2=3)).sum(2).clamp(min=1e-3)
     errors = ((fit.held_out - values[:, None]).square() * own).sum(3) * labelled
     error = errors.sum(2) / count
     rougher = fit.radial * (fit.distance - kernels.smoothness).square()
@@ -97,7 +95,7 @@ def fit_evidence(
         (head_total(linear * (linear_fit - linear_chance)), head_total(linear * linear_chance)),
         (head_total(radial * radial_excess), head_total(radial * radial_chance)),
         (head_total(excess * fit.radial), head_total(inverse * fit.radial)),
-        (noise * head_total(coefficients.square()) - residual_freedom, residual_freedom),
+        (head_total(noise[..., None] * coefficients.square()) - residual_freedom, residual_freedom),
         (head_total(excess * rougher), head_total(inverse * rougher)),
     ]
     per_head = [part for gap, chance in pairs for part in (gap * freedom, 5 * gap / (chance.abs() + 0.1))]

@@ -52,6 +52,10 @@ class Labels:
         return ((channels - self.mean) / self.spread).masked_fill(wide.isnan(), 0)
 
     @property
+    def widths(self) -> list[int]:
+        return [count or 2 for count in self.classes]
+
+    @property
     def count(self) -> Tensor:
         """(tables, targets) labelled rows."""
         return self.observed.sum(1).clamp(min=1)
@@ -65,6 +69,12 @@ class Labels:
     def average(self, cells: Tensor) -> Tensor:
         """(tables, k, rows, channels) to (tables, k, targets): summed over channels, averaged over labelled rows."""
         return (cells * self.observed[:, None, :, self.target_of]).sum(2) @ self.member / self.count[:, None]
+
+    def bounded(self, predictions: Tensor) -> Tensor:
+        """(tables, k, rows, channels) with most of any overshoot past a probability of 0 or 1 removed."""
+        room = 1e6 * self.numeric[self.target_of]
+        low, high = -self.mean / self.spread - room, (1 - self.mean) / self.spread + room
+        return predictions.lerp(predictions.clamp(low[:, None], high[:, None]), 0.75)
 
     def association(self) -> Tensor:
         """(tables, targets, targets): about the squared correlation of two targets' labels, beyond chance."""

@@ -3,11 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+from tabpfn_mt.models.pfn.kernel.attention import Kernels
+from tabpfn_mt.models.pfn.kernel.basis import DIRECTION, PREDICTION, STEP
+from tabpfn_mt.models.pfn.kernel.evidence import Grid
 from tabpfn_mt.models.pfn.kernel.labels import Labels
 from tabpfn_mt.models.pfn.layers import Block, zeroed
 from tabpfn_mt.models.pfn.recipe import Network
 
-MEASURES, TARGET_TRAITS = 10, 7
+MEASURES, TARGET_TRAITS, HEAD_TRAITS = 10, 8, 6
 # The blend so far, its three mapped versions, and the class shares or mean alone.
 STANDING_EXPERTS = 5
 
@@ -23,12 +26,13 @@ def combine(experts: Tensor, weights: Tensor) -> Tensor:
     return torch.einsum("benl,bkel->bknl", experts, weights)
 
 
-def target_traits(labels: Labels) -> Tensor:
+def target_traits(labels: Labels, features: int) -> Tensor:
     count = labels.count
     fourth = labels.average(labels.values[:, None] ** 4)[:, 0]
     traits = [
         labels.numeric.expand_as(count),
         count.log() - 5,
+        (features / count).log() + 2.5,
         1 - count / labels.observed.shape[1],
         labels.freedom.log(),
         labels.member.sum(0).log().expand_as(count) - 1,
@@ -61,11 +65,20 @@ def measure(experts: Tensor, labels: Labels) -> Tensor:
     return torch.stack(measures, 3).asinh().transpose(1, 2)
 
 
+@torch.no_grad()
+def describe_heads(kernels: Kernels, variance: Tensor, grid: Grid, serves: Tensor) -> Tensor:
+    """Whom each head serves, and how far it leans on functions made from labels, which flatter its held-out errors."""
+    weights = torch.cat([kernels.linear, kernels.radial * kernels.height], 2)
+    by_kind = grid.total(weights * variance[:, None, None]).sum(3)[..., [STEP, PREDICTION, DIRECTION]]
+    leaning = (10 * by_kind / kernels.noise.mean(3, keepdim=True)).flatten(2).log1p()
+    return torch.cat([serves, leaning[:, None].expand(-1, serves.shape[1], -1, -1)], 3)
+
+
 class Mixer(nn.Module):
     def __init__(self, config: Network, blends: int) -> None:
         super().__init__()
         width = config.width // 2
-        self.read = nn.Linear(MEASURES + TARGET_TRAITS + 2, width)
+        self.read = nn.Linear(MEASURES + TARGET_TRAITS + 2 + HEAD_TRAITS, width)
         self.origin = nn.Embedding(STANDING_EXPERTS + config.layers, width)
         self.blocks = nn.ModuleList([Block(width, 2)])
         self.norm = nn.LayerNorm(width)
@@ -73,17 +86,18 @@ class Mixer(nn.Module):
         self.impatience = nn.Parameter(torch.linspace(0.7, 0.3, blends))
         nn.init.normal_(self.origin.weight, std=0.3)
 
-    def forward(self, experts: Tensor, labels: Labels, traits: Tensor, serves: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, experts: Tensor, labels: Labels, traits: Tensor, about_heads: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         """(tables, blends, experts, channels) weights, and a (tables, targets, width) summary.
 
-        `serves` is (tables, targets, heads, 2): whether a head serves the target, and how related its own target is.
+        Each stage has one entry in `about_heads`: (tables, targets, heads, 2 + HEAD_TRAITS).
         """
         measures = measure(experts, labels)
         tables, targets, count, _ = measures.shape
-        heads = serves.shape[2]
-        stages = (count - STANDING_EXPERTS) // heads
-        origin = [*range(STANDING_EXPERTS), *(STANDING_EXPERTS + head // heads for head in range(stages * heads))]
-        relation = nn.functional.pad(serves.repeat(1, 1, stages, 1), (0, 0, STANDING_EXPERTS, 0))
+        origin = [*range(STANDING_EXPERTS)]
+        origin += [STANDING_EXPERTS + stage for stage, heads in enumerate(about_heads) for _ in range(heads.shape[2])]
+        relation = nn.functional.pad(torch.cat(about_heads, 2), (0, 0, STANDING_EXPERTS, 0))
         inputs = torch.cat([measures, traits[:, :, None].expand(-1, -1, count, -1), relation], 3)
         tokens = (self.read(inputs) + self.origin.weight[origin]).flatten(0, 1)
         for block in self.blocks:

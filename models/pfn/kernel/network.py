@@ -13,21 +13,35 @@ from torch.nn import functional
 from tabpfn_mt.models.pfn.batch import NUMERIC, Batch, Layout
 from tabpfn_mt.models.pfn.kernel import attention, basis, losses
 from tabpfn_mt.models.pfn.kernel.attention import Solution
-from tabpfn_mt.models.pfn.kernel.basis import KINDS, PREDICTION, TRAITS, Basis
+from tabpfn_mt.models.pfn.kernel.basis import DIRECTION, KINDS, PREDICTION, TRAITS, Basis
 from tabpfn_mt.models.pfn.kernel.decoder import BLENDS, Calibration, Decoder
+from tabpfn_mt.models.pfn.kernel.directions import PER_TARGET, find_directions
 from tabpfn_mt.models.pfn.kernel.evidence import PER_GROUP, PER_HEAD, Grid, fit_evidence, marginal_evidence
 from tabpfn_mt.models.pfn.kernel.labels import Labels
-from tabpfn_mt.models.pfn.kernel.mixer import TARGET_TRAITS, Mixer, combine, target_traits, with_standing_experts
-from tabpfn_mt.models.pfn.kernel.steering import Settings, Steering
+from tabpfn_mt.models.pfn.kernel.mixer import (
+    TARGET_TRAITS,
+    Mixer,
+    combine,
+    describe_heads,
+    target_traits,
+    with_standing_experts,
+)
+from tabpfn_mt.models.pfn.kernel.steering import Settings, Steering, row_traits
 from tabpfn_mt.models.pfn.recipe import Network
 
-ABLATED_KINDS = {"bends": [basis.BENDS, basis.RIPPLES], "whitening": [basis.WHITENED], "stacking": [PREDICTION]}
+ABLATED_KINDS = {
+    "bends": [basis.BENDS, basis.RIPPLES],
+    "steps": [basis.STEP],
+    "whitening": [basis.WHITENED],
+    "stacking": [PREDICTION],
+}
 BLEND_LOSS_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
 class Stage:
-    anchors: Tensor  # (tables, anchors, functions + channels)
+    directions: Tensor
+    anchors: Tensor  # (tables, anchors, functions)
     solution: Solution
     weights: Tensor  # of the experts in this stage's blend
 
@@ -57,40 +71,44 @@ class KernelNetwork(nn.Module):
         nn.init.normal_(self.role.weight, std=0.5)
 
     def encode(self, x: Tensor, y: Tensor, layout: Layout) -> KernelContext:
-        columns, functions, feature_traits = Basis.fit(x, layout.levels)
         labels = Labels.fit(y, layout.classes)
+        columns, functions, feature_traits = Basis.fit(x, layout.levels, labels)
         features, targets, first = x.shape[2], y.shape[2], slice(attention.ANCHORS)
-        grid = Grid(torch.cat([columns.groups, (features + labels.target_of) * KINDS + PREDICTION]), features + targets)
+        grid = _grid(columns, labels)
         owner = torch.arange(self.config.max_targets, device=x.device) % targets
-        traits, serves, kinship = target_traits(labels), *_relations(labels, owner)
+        traits, serves, kinship = target_traits(labels, features), *_relations(labels, owner)
         settings = Settings.neutral(self._tokens(feature_traits, traits, serves, owner, x.shape[1]))
         maps = torch.cat([labels.transfer_map()[:, None], labels.order_maps() * self._has("order")], 1)
         labelled, own, freedom = labels.observed.mT[:, owner], labels.member.T[owner, None], labels.freedom[:, owner]
         per_group = x.new_zeros(len(x), len(owner), grid.columns, KINDS, PER_GROUP)
         per_head = x.new_zeros(len(x), len(owner), PER_HEAD)
 
-        blend, heads, stages = torch.zeros_like(labels.values), [], []
+        blend, heads, about_heads, stages = torch.zeros_like(labels.values), [], [], []
+        directions = x.new_zeros(len(x), features, targets * PER_TARGET)
         for steer, mix in zip(self.steering, self.mixers, strict=True):
-            # Each target's held-out prediction so far is one more column, for itself and for the other targets.
-            rows = torch.cat([functions, blend], 2)
+            rows = _with_target_columns(functions, blend, directions)
             anchors, values = rows[:, first].contiguous(), labels.values[:, first]
             marginal = marginal_evidence(anchors, values, labels.observed[:, first], labels, grid)[:, owner]
             settings = steer(settings, torch.cat([marginal, per_group], 4), per_head, kinship)
-            kernels = settings.kernels(anchors.square().mean(1) * self._usable(grid), grid)
+            variance = anchors.square().mean(1) * self._usable(grid)
+            kernels = settings.kernels(variance, grid, row_traits(blend, labels)[:, owner] * self._has("reweighting"))
             fit = attention.fit_exact(kernels, anchors, values, labelled[..., first])
-            if steer is not self.steering[-1] and self._has("feedback"):
-                per_group, per_head = fit_evidence(fit, anchors, values, labelled[..., first], own, freedom, grid)
             solution, held_out = fit.solution, fit.held_out
             if x.shape[1] > attention.ANCHORS:
                 solution, held_out = attention.fit_low_rank(kernels, rows, labels.values, labelled)
-            heads.append(held_out)
+            heads.append(self._bounded(held_out, labels))
             experts = with_standing_experts(heads, blend, maps)
-            weights, _ = mix(experts, labels, traits, serves)
+            about_heads.append(describe_heads(kernels, variance, grid, serves))
+            weights, _ = mix(experts, labels, traits, about_heads)
             blend = combine(experts, weights.detach())[:, 0]
-            stages.append(Stage(anchors.clone(), solution, weights))
+            stages.append(Stage(directions, anchors.clone(), solution, weights))
+            if steer is not self.steering[-1] and self._has("feedback"):
+                per_group, per_head = fit_evidence(fit, anchors, values, labelled[..., first], own, freedom, grid)
+            if steer is not self.steering[-1] and self._has("directions"):
+                directions = find_directions(fit, anchors, columns.whitening, labels)
 
         experts = with_standing_experts(heads, blend, maps)
-        weights, summary = self.last_mixer(experts, labels, traits, serves)
+        weights, summary = self.last_mixer(experts, labels, traits, about_heads)
         calibration = self.decoder.calibrate(combine(experts, weights.detach()), labels, summary, traits)
         return KernelContext(columns, maps, stages, weights, calibration)
 
@@ -102,7 +120,9 @@ class KernelNetwork(nn.Module):
         functions = context.basis(x)
         blends, heads = [x.new_zeros(*x.shape[:2], context.maps.shape[3])], []
         for stage in context.stages:
-            heads.append(stage.solution.predict(torch.cat([functions, blends[-1].detach()], 2), stage.anchors))
+            rows = _with_target_columns(functions, blends[-1].detach(), stage.directions)
+            predictions = stage.solution.predict(rows, stage.anchors)
+            heads.append(self._bounded(predictions, context.calibration.labels))
             blends.append(combine(with_standing_experts(heads, blends[-1], context.maps), stage.weights)[:, 0])
         experts = with_standing_experts(heads, blends[-1], context.maps)
         last = combine(experts, context.weights)
@@ -140,12 +160,27 @@ class KernelNetwork(nn.Module):
         columns = [self.embed_feature(feature_traits)[:, None].expand(-1, heads, -1, -1), self.embed_target(as_columns)]
         return functional.pad(torch.cat(columns, 2), (0, 0, 1, 0)) + head[:, :, None]
 
+    def _bounded(self, predictions: Tensor, labels: Labels) -> Tensor:
+        return labels.bounded(predictions) if self._has("reweighting") else predictions
+
     def _has(self, part: str) -> bool:
         return part not in self.config.without
 
     def _usable(self, grid: Grid) -> Tensor:
         removed = [kind for part in self.config.without for kind in ABLATED_KINDS.get(part, [])]
         return ~torch.isin(grid.groups % KINDS, grid.groups.new_tensor(removed))
+
+
+def _with_target_columns(functions: Tensor, blend: Tensor, directions: Tensor) -> Tensor:
+    """Each target is one more column, for itself and for the others: its prediction so far, and its directions."""
+    return torch.cat([functions, blend, functions[..., : directions.shape[1]] @ directions], 2)
+
+
+def _grid(columns: Basis, labels: Labels) -> Grid:
+    features, targets = len(columns.levels), len(labels.classes)
+    of_direction = torch.arange(targets * PER_TARGET, device=labels.code.device) // PER_TARGET
+    added = [(features + labels.target_of) * KINDS + PREDICTION, (features + of_direction) * KINDS + DIRECTION]
+    return Grid(torch.cat([columns.groups, *added]), features + targets)
 
 
 def _relations(labels: Labels, owner: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,15 +6,18 @@ import torch
 from torch import Tensor, nn
 
 from tabpfn_mt.models.pfn.kernel.attention import Kernels
-from tabpfn_mt.models.pfn.kernel.basis import KINDS, PREDICTION, VALUE
+from tabpfn_mt.models.pfn.kernel.basis import DIRECTION, KINDS, PREDICTION, VALUE
 from tabpfn_mt.models.pfn.kernel.evidence import MARGINAL, PER_GROUP, PER_HEAD, Grid
+from tabpfn_mt.models.pfn.kernel.labels import Labels
 from tabpfn_mt.models.pfn.layers import Block, mlp, zeroed
 from tabpfn_mt.models.pfn.recipe import Network
 
 # Logs of: linear height, radial height, radial reach, smoothness, noise.
 DIAL_CENTRES = (-1.5, -0.5, -1.0, 0.0, -1.0)
 DIAL_RANGES = (5.0, 5.0, 4.5, 3.0, 7.0)
-DIALS = len(DIAL_CENTRES)
+# Further dials say how a row's noise depends on each of its traits.
+ROW_TRAITS = 4
+DIALS = len(DIAL_CENTRES) + ROW_TRAITS
 # Relative to the kernel's height. Less noise than this is lost in float32.
 LEAST_NOISE = 1e-4
 
@@ -31,19 +34,34 @@ class Settings:
     def neutral(cls, tokens: Tensor) -> "Settings":
         tables, heads, size, _ = tokens.shape
         gates = tokens.new_full((tables, heads, 2, size - 1, KINDS), -1.5)
-        gates[..., [VALUE, PREDICTION]] = 0
+        gates[..., [VALUE, PREDICTION, DIRECTION]] = 0
         return cls(tokens, gates, tokens.new_zeros(tables, heads, DIALS))
 
-    def kernels(self, variance: Tensor, grid: Grid) -> Kernels:
+    def kernels(self, variance: Tensor, grid: Grid, row_traits: Tensor) -> Kernels:
         """Weights are shares of a total, so a kernel's scale does not depend on the number of columns."""
         centres, ranges = self.dials.new_tensor(DIAL_CENTRES), self.dials.new_tensor(DIAL_RANGES)
-        dials = (centres + ranges * (self.dials / ranges).tanh()).exp()
+        levels, slopes = self.dials.split([len(DIAL_CENTRES), ROW_TRAITS], 2)
+        dials = (centres + ranges * (levels / ranges).tanh()).exp()
         linear_height, height, reach, smoothness, noise = dials[..., None, None].unbind(2)
         weights = grid.spread((7 * (self.gates / 7).tanh()).exp()) * (variance > 0)[:, None, None]
         shares = weights / ((weights * variance[:, None, None]).sum(3, keepdim=True) + 1e-4)
         linear, radial = shares.split(1, 2)
-        noise = noise + LEAST_NOISE * (linear_height + height)
+        noise = noise * (3 * (slopes[:, :, None] @ row_traits / 3).tanh()).exp() + LEAST_NOISE * (
+            linear_height + height
+        )
         return Kernels(linear * linear_height, radial * reach, height, smoothness, noise)
+
+
+def row_traits(blend: Tensor, labels: Labels) -> Tensor:
+    """(tables, targets, ROW_TRAITS, rows), centred: how doubtful a class is, a number's size, how far off either is."""
+    probability = (labels.mean + labels.spread * blend).clamp(0, 1)
+    doubt = (probability * (1 - probability) / labels.spread.square()) @ labels.member
+    squared = (labels.values - blend).square()
+    surprise = ((squared @ labels.member) / (labels.average(squared[:, None]) + 1e-5)).log1p()
+    size, numeric = blend[..., labels.code == 0].asinh(), labels.numeric
+    traits = torch.stack([(doubt + 0.05).log() * ~numeric, surprise * ~numeric, size * numeric, surprise * numeric], 1)
+    mean = (traits * labels.observed[:, None]).sum(2, keepdim=True) / labels.count[:, None, None]
+    return (traits - mean).permute(0, 3, 1, 2)
 
 
 class Steering(nn.Module):

@@ -18,10 +18,15 @@ def mixed_batch(draw: Draw, recipe: Recipe, rows: int, context: int, features: i
     tables = recipe.training.batch_size
     nodes, hidden = sample_nodes(draw, recipe.prior, tables, rows, features, targets * SCORES)
     noise = draw.normal(tables, rows, targets * SCORES)
-    if draw.chance(0.12):
-        nodes, hidden, noise = _repeat_subjects(draw, nodes, hidden, noise)
+    subjects = max(4, rows // draw.log_integer(2, 16))
+    subject = draw.indices(subjects, tables, rows, 1)
+    if repeats := draw.chance(0.14):
+        nodes, hidden, noise = _repeat_subjects(draw, subject, nodes, hidden, noise)
     levels = sample_levels(draw, features, rows)
     x, acting = record_features(draw, nodes, levels)
+    if repeats and draw.chance(0.5):
+        x, levels = torch.cat([x, subject], 2), (*levels, subjects)
+        nodes = torch.cat([nodes, noise[..., :1]], 2)
     scores = _scores(draw, sample_functions(draw, acting, targets), hidden, noise)
 
     numeric_share = draw.choice([0, 0.5, 1], [0.6, 0.25, 0.15])
@@ -37,11 +42,10 @@ def mixed_batch(draw: Draw, recipe: Recipe, rows: int, context: int, features: i
 
 
 def _repeat_subjects(
-    draw: Draw, nodes: Tensor, hidden: Tensor | None, noise: Tensor
+    draw: Draw, subject: Tensor, nodes: Tensor, hidden: Tensor | None, noise: Tensor
 ) -> tuple[Tensor, Tensor | None, Tensor]:
     """Several rows describe one subject: they share some columns, and part of what the columns leave unexplained."""
-    tables, rows, _ = nodes.shape
-    subject = draw.indices(max(4, rows // draw.log_integer(2, 16)), tables, rows, 1)
+    tables = len(nodes)
 
     def repeated(values: Tensor, change: Tensor) -> Tensor:
         return standardise(values.gather(1, subject.expand_as(values)) + change * values.roll(1, 1))
@@ -49,7 +53,11 @@ def _repeat_subjects(
     drift = draw.log_uniform(tables, 1, 1, low=0.05, high=1)
     varying = draw.coin(tables, 1, nodes.shape[2], probability=draw.uniform(tables, 1, 1, low=0.3, high=1.3))
     hidden = None if hidden is None else repeated(hidden, drift)
-    return repeated(nodes, drift * varying), hidden, repeated(noise, draw.log_uniform(tables, 1, 1, low=0.05, high=2))
+    return (
+        repeated(nodes, drift * varying),
+        hidden,
+        repeated(noise, draw.log_uniform(tables, 1, noise.shape[2], low=0.05, high=3)),
+    )
 
 
 def _scores(draw: Draw, functions: Tensor, hidden: Tensor | None, noise: Tensor) -> Tensor:
@@ -89,7 +97,16 @@ def _record_target(draw: Draw, scores: Tensor, classes: int) -> Tensor:
     if classes == NUMERIC:
         return distort(draw, scores[..., :1])
     evenness = draw.uniform(tables, 1, 1, low=-0.2, high=1.3).clamp(0.03, 1)
-    ranges = relabel(draw, cut(draw, scores[..., :1], [classes], evenness), [classes], 0.35)
+    ranges = cut(draw, scores[..., :1], [classes], evenness)
+    ranges = torch.where(draw.coin(tables, 1, 1, probability=0.25), _grades(draw, scores[..., :1], classes), ranges)
+    ranges = relabel(draw, ranges, [classes], 0.3)
     directions = torch.nn.functional.normalize(draw.normal(tables, SCORES, classes), dim=1)
     winners = (scores @ directions + 0.3 * draw.normal(tables, 1, classes)).argmax(2, keepdim=True).float()
     return torch.where(draw.coin(tables, 1, 1, probability=0.25 if classes == 2 else 0.4), winners, ranges)
+
+
+def _grades(draw: Draw, score: Tensor, classes: int) -> Tensor:
+    """Ranges of equal width, like ratings or counts: the outer classes are rare, and with skew most rows are lowest."""
+    value = (score.clamp(-3, 3) * draw.uniform(len(score), 1, 1, low=0.01, high=0.6 if classes == 2 else 1.3)).exp()
+    value = value - value.amin(1, keepdim=True)
+    return (value / (value.amax(1, keepdim=True) + 1e-9) * classes).floor().clamp(max=classes - 1)
