@@ -22,7 +22,7 @@ class Workload:
     folds: int
     inner_folds: int
     epochs: int
-    trees: int = 100
+    trees: int = 50
     trials: int = 3
 
     def describe(self) -> str:
@@ -41,7 +41,7 @@ class Workload:
         return Protocol(folds=self.folds, inner_folds=self.inner_folds, seeds=1, trials=self.trials, tuning="random")
 
     def shorten(self, model: Model) -> Model:
-        """The model with its epochs or boosting rounds capped. The rest of its space is searched as usual."""
+        """The model with its epochs or trees fixed. The rest of its space is searched as usual."""
         if model.family == "neural":
             return model.with_options(max_epochs=self.epochs)
         if model.name.startswith("catboost"):
@@ -52,18 +52,20 @@ class Workload:
 WORKLOADS = {
     workload.name: workload
     for workload in [
-        Workload("small", rows=150, features=6, folds=5, inner_folds=3, epochs=20),
-        Workload("wide", rows=200, features=60, folds=2, inner_folds=3, epochs=15),
-        Workload("large", rows=5000, features=6, folds=2, inner_folds=2, epochs=6),
+        Workload("small", rows=150, features=6, folds=5, inner_folds=3, epochs=15),
+        Workload("wide", rows=200, features=60, folds=2, inner_folds=3, epochs=8),
+        Workload("large", rows=5000, features=6, folds=2, inner_folds=2, epochs=4),
     ]
 }
 
 
-def select(names: Sequence[str]) -> list[Workload]:
+def select(names: Sequence[str], scale: int = 1) -> list[Workload]:
+    """The named tables, or all, with `scale` times the epochs and trees."""
     for name in names:
         if name not in WORKLOADS:
             raise unknown("table", name, WORKLOADS)
-    return [workload for name, workload in WORKLOADS.items() if name in names or not names]
+    chosen = [workload for name, workload in WORKLOADS.items() if name in names or not names]
+    return [replace(workload, epochs=scale * workload.epochs, trees=scale * workload.trees) for workload in chosen]
 
 
 def warm_up(jobs: int) -> Workload:

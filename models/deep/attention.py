@@ -49,7 +49,7 @@ class FeatureLayer(EncoderLayer):
     def __init__(self, kit: Kit, tokens: int) -> None:
         width, hidden = kit.settings.embedding_dim, kit.settings.feed_forward_dim
         super().__init__(kit, width, width, hidden)
-        kit.activations_per_row += tokens * (9 * width + 2 * hidden)
+        kit.activations_per_row += tokens * (9 * width + 2 * hidden + self.heads * tokens)
 
     forward = EncoderLayer.encode
 

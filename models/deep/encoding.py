@@ -130,7 +130,10 @@ def _standardise(values: np.ndarray, training_rows: int) -> np.ndarray:
 
 
 def _encode_categories(train: pd.DataFrame, test: pd.DataFrame, names: list[str], fit: np.ndarray) -> np.ndarray:
-    """Each value of the fitted rows gets a code, "missing" included; any other value is `UNSEEN`."""
+    """Each value of the fitted rows gets a code, "missing" included; any other value is `UNSEEN`.
+
+    A test level that the training column does not even list counts as missing, as it does for every other model.
+    """
     codes = np.empty((len(train) + len(test), len(names)), np.int64)
     for position, name in enumerate(names):
         training, testing = train[name].array, test[name].array

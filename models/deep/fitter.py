@@ -14,7 +14,7 @@ from tabpfn_mt.models.deep.cpu import cpu_settings
 from tabpfn_mt.models.deep.encoding import Columns, Encoded, encode
 from tabpfn_mt.models.deep.kit import Kit
 from tabpfn_mt.models.deep.settings import Settings
-from tabpfn_mt.models.deep.stack import Batches, Stack
+from tabpfn_mt.models.deep.stack import EVALUATION_ROWS, Batches, Stack
 from tabpfn_mt.models.deep.trainer import train
 from tabpfn_mt.models.problem import Outcome, Params, Problem, Resources
 
@@ -23,6 +23,8 @@ CPU_STACK_FLOATS = 6_000_000
 GPU_STACK_FLOATS = 400_000_000
 # The weight, its gradient, Adam's two moments and the best epoch's copy.
 _FLOATS_PER_WEIGHT = 5
+# Each row of each member is one sequence to attention, whose CUDA kernels index sequences by a grid axis this long.
+_CUDA_GRID = 65_535
 
 
 class DeepFitter:
@@ -63,7 +65,9 @@ class DeepFitter:
         kit = Kit(members, settings, self._device, empty=True)
         weights = sum(math.prod(weight.shape[1:]) for weight in self._architecture(kit).parameters())
         floats = _FLOATS_PER_WEIGHT * weights + batches.rows * kit.activations_per_row
-        return max(1, (CPU_STACK_FLOATS if self._device.type == "cpu" else GPU_STACK_FLOATS) // floats)
+        if self._device.type == "cpu":
+            return max(1, CPU_STACK_FLOATS // floats)
+        return max(1, min(GPU_STACK_FLOATS // floats, _CUDA_GRID // (batches.rows + EVALUATION_ROWS)))
 
     def _fit_and_predict(self, stack: Stack, settings: Settings, spent: Sequence[float]) -> list[Outcome]:
         # Both stages end by reading results back from the device, so the clock needs no other synchronisation.

@@ -159,7 +159,6 @@ def test_encoding_uses_training_rows_only(problem):
     np.testing.assert_allclose(encoded.numeric, np.nan_to_num(expected), atol=1e-6)
     missing = encoded.codes[0, 0]
     assert missing != UNSEEN
-    # pandas cannot tell a level outside the training ones from a missing value, and nor do the other models.
     assert (encoded.codes[encoded.test] == [missing, UNSEEN]).all()
 
 
