@@ -77,8 +77,8 @@ class PriorFittedEstimator(BaseEstimator):
         if varying:
             labels = np.column_stack([targets[index].encode(Y.iloc[:, index]) for index in varying])
             layout = Layout(encoder.levels, tuple(targets[index].classes for index in varying))
-            if network.config.kind == "paper":
-                check_paper_limits(network.config, layout, bool(np.isnan(labels).any()))
+            if network.encoder.config.kind == "paper":
+                check_paper_limits(network.encoder.config, layout, bool(np.isnan(labels).any()))
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
             ensemble = Ensemble(network, encoder(frame), labels, layout, self.n_estimators, rng)
 

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,20 +18,31 @@ from tabpfn_mt.models.pfn.checkpoint import Checkpoint, PriorFittedNetwork
 from tabpfn_mt.models.pfn.kernel.attention import ANCHORS
 
 DEFAULT_MEMBERS = {"paper": 32, "kernel": 1}
-# Test rows go through in padded chunks of one size, so that not even rounding depends on a row's neighbours.
-CHUNK_ROWS = {"cpu": 128, "cuda": 2048}
+# The default network answers test rows in float64, so that rounding does not tie a row to its place in the batch.
+ANSWER_DTYPES = {"paper": torch.float32, "kernel": torch.float64}
+CHUNK_ROWS = 512
 # Members of the paper's network share a forward pass while they have at most this many context rows together.
 ROWS_PER_PASS = 8192
 
 
-def load_network(path: Path, device: torch.device) -> PriorFittedNetwork:
+@dataclass(frozen=True)
+class Loaded:
+    """One network at two precisions."""
+
+    encoder: PriorFittedNetwork
+    answerer: PriorFittedNetwork
+
+
+def load_network(path: Path, device: torch.device) -> Loaded:
     status = path.stat()
     return _load_network(path.resolve(), (status.st_mtime_ns, status.st_ino), device)
 
 
 @lru_cache(maxsize=4)
-def _load_network(path: Path, version: tuple[int, int], device: torch.device) -> PriorFittedNetwork:
-    return Checkpoint.load(path).network.to(device).requires_grad_(False).eval()
+def _load_network(path: Path, version: tuple[int, int], device: torch.device) -> Loaded:
+    network = Checkpoint.load(path).network.to(device).requires_grad_(False).eval()
+    dtype = ANSWER_DTYPES[network.config.kind]
+    return Loaded(network, network if dtype == torch.float32 else deepcopy(network).to(dtype))
 
 
 @dataclass(frozen=True)
@@ -62,14 +74,15 @@ class Ensemble:
 
     def __init__(
         self,
-        network: PriorFittedNetwork,
+        loaded: Loaded,
         x: np.ndarray,
         y: np.ndarray,
         layout: Layout,
         members: int | None,
         rng: np.random.Generator,
     ) -> None:
-        self.network, self.layout, kind = network, layout, network.config.kind
+        network, kind = loaded.encoder, loaded.encoder.config.kind
+        self.network, self.layout, self.dtype = loaded.answerer, layout, ANSWER_DTYPES[kind]
         self.views = choose_views(kind, layout, len(x), members, rng)
         self.skewable = np.flatnonzero([levels == NUMERIC for levels in layout.levels] & (np.nanstd(x, axis=0) > 0))
         self.power = None
@@ -86,32 +99,20 @@ class Ensemble:
                 classes = tuple(layout.classes[target] for target in targets)
                 labels = self._tensor(np.stack([_shifted(y[rows][:, targets], classes, view) for view in views]))
                 with torch.no_grad():
-                    self.passes.append(
-                        Pass(views, targets, network.encode(features, labels, Layout(layout.levels, classes)))
-                    )
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.network.parameters()).device
+                    context = network.encode(features, labels, Layout(layout.levels, classes))
+                self.passes.append(Pass(views, targets, _cast(context, self.dtype)))
 
     def predict(self, x: np.ndarray) -> list[np.ndarray]:
         """Per target, the members' mean of: class probabilities, or the mean and the quantiles as z-scores."""
-        size = CHUNK_ROWS.get(self.device.type, CHUNK_ROWS["cpu"])
-        outputs: list[np.ndarray] = []
-        for start in range(0, len(x), size):
-            chunk = x[start : start + size]
-            parts = self._predict_chunk(np.pad(chunk, ((0, size - len(chunk)), (0, 0))))
-            outputs = outputs or [np.empty((len(x), part.shape[1])) for part in parts]
-            for output, part in zip(outputs, parts, strict=True):
-                output[start : start + size] = part[: len(chunk)]
-        return outputs
+        chunks = [self._predict_chunk(x[start : start + CHUNK_ROWS]) for start in range(0, len(x), CHUNK_ROWS)]
+        return [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
 
     @torch.no_grad()
     def _predict_chunk(self, x: np.ndarray) -> list[np.ndarray]:
         powered = self._powered(x)
         answers: list[list[Tensor]] = [[] for _ in self.layout.classes]
         for one in self.passes:
-            outputs = self.network.decode(one.context, self._features(x, powered, one.views))
+            outputs = self.network.decode(one.context, self._features(x, powered, one.views).to(self.dtype))
             for target, output in zip(one.targets, outputs, strict=True):
                 for view, answer in zip(one.views, output.double(), strict=True):
                     numeric = self.layout.classes[target] == NUMERIC
@@ -128,8 +129,19 @@ class Ensemble:
         return self._tensor(np.stack([np.roll(powered if view.power else x, view.feature_shift, 1) for view in views]))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, dtype=torch.float32, device=self.device)
+        return torch.as_tensor(array, dtype=torch.float32, device=next(self.network.parameters()).device)
 
 
 def _shifted(y: np.ndarray, classes: tuple[int, ...], view: View) -> np.ndarray:
     return (y + view.class_shift) % classes if view.class_shift else y
+
+
+def _cast(value: Any, dtype: torch.dtype) -> Any:
+    """A context with all its floating-point tensors converted."""
+    if isinstance(value, Tensor) and value.is_floating_point():
+        return value.to(dtype)
+    if isinstance(value, list):
+        return [_cast(item, dtype) for item in value]
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{field.name: _cast(getattr(value, field.name), dtype) for field in fields(value)})
+    return value

@@ -98,10 +98,11 @@ class TabPFNMT(PriorFittedEstimator):
         ]
 
     @property
-    def classes_(self) -> list[np.ndarray | None]:
-        """One entry per target; None for a numeric one."""
+    def classes_(self) -> Any:
+        """A list with an entry per target, None for a numeric one; after a one-dimensional `y`, that one entry."""
         check_is_fitted(self)
-        return [target.labels if isinstance(target, ClassTarget) else None for target in self._targets]
+        labels = [target.labels if isinstance(target, ClassTarget) else None for target in self._targets]
+        return labels[0] if self._flat else labels
 
     def predict(self, X: Any) -> pd.DataFrame:
         """The likeliest classes and the means, under the targets' names and, for classes, their types."""
@@ -109,9 +110,10 @@ class TabPFNMT(PriorFittedEstimator):
         frame = pd.concat(columns, axis=1)
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
-    def predict_proba(self, X: Any) -> list[np.ndarray | None]:
-        """One entry per target; None for a numeric one."""
-        return [t.probabilities(output) if isinstance(t, ClassTarget) else None for t, output in self._outputs(X)]
+    def predict_proba(self, X: Any) -> Any:
+        """Arranged like `classes_`."""
+        parts = [t.probabilities(output) if isinstance(t, ClassTarget) else None for t, output in self._outputs(X)]
+        return parts[0] if self._flat else parts
 
     def predict_quantiles(self, X: Any, quantiles: Sequence[float] = (0.05, 0.5, 0.95)) -> np.ndarray:
         """(rows, targets, quantiles), with NaN for class targets; (rows, quantiles) after a one-dimensional `y`."""

@@ -4,7 +4,7 @@ from tabpfn_mt.datasets.errors import UserError
 from tabpfn_mt.models.pfn.batch import NUMERIC, Layout
 from tabpfn_mt.models.pfn.recipe import Network
 
-MOST_ROWS, MOST_FEATURES, MOST_CELLS, MOST_TARGETS = 20_000, 2_000, 5_000_000, 100
+MOST_ROWS, MOST_FEATURES, MOST_CELLS, MOST_TARGETS, MOST_PAIRS = 20_000, 2_000, 5_000_000, 100, 20_000
 
 
 def check_size(rows: int, features: int, targets: int) -> None:
@@ -13,6 +13,7 @@ def check_size(rows: int, features: int, targets: int) -> None:
         "features": (features, MOST_FEATURES),
         "cells (rows x features)": (rows * features, MOST_CELLS),
         "targets": (targets, MOST_TARGETS),
+        "pairs of a feature and a target": (features * targets, MOST_PAIRS),
     }
     for what, (size, most) in sizes.items():
         if size > most:

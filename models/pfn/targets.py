@@ -15,6 +15,8 @@ from tabpfn_mt.models.pfn.features import Standardiser, as_floats, content, sort
 from tabpfn_mt.models.pfn.kernel.decoder import QUANTILE_SCORES
 
 MOST_CLASSES = 100
+# Prices and counts get no negative predictions, once this many labels show that the target is of that kind.
+ROWS_TO_TRUST_A_SIGN = 20
 FOR_NUMBERS = "use TabPFNMTRegressor for numeric targets, or TabPFNMT for a mix"
 
 
@@ -66,6 +68,7 @@ class ClassTarget:
 class NumericTarget:
     name: Hashable
     standardise: Standardiser
+    floor: float
     classes: int = NUMERIC
     dtype: str = "float64"
 
@@ -79,7 +82,9 @@ class NumericTarget:
             raise UserError(f"target {column.name!r} holds {content(column)}; turn them into numbers first")
         if np.isinf(values).any():
             raise UserError(f"target {column.name!r} contains infinity")
-        return cls(column.name, Standardiser.fit(values))
+        known = values[~np.isnan(values)]
+        never_negative = len(known) >= ROWS_TO_TRUST_A_SIGN and known.min() >= 0
+        return cls(column.name, Standardiser.fit(values), 0 if never_negative else -np.inf)
 
     @property
     def is_constant(self) -> bool:
@@ -92,12 +97,15 @@ class NumericTarget:
         return np.zeros((rows, 1 + len(QUANTILE_SCORES)))
 
     def predict(self, output: np.ndarray) -> np.ndarray:
-        return self.standardise.mean + self.standardise.std * output[:, 0]
+        return self._in_units(output[:, 0])
 
     def quantiles(self, output: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Linear in the normal score between the network's quantiles, so the outer tails are Gaussian."""
         z = make_interp_spline(QUANTILE_SCORES.numpy(), output[:, 1:], k=1, axis=1)(ndtri(levels))
-        return self.standardise.mean + self.standardise.std * z
+        return self._in_units(z)
+
+    def _in_units(self, z: np.ndarray) -> np.ndarray:
+        return np.maximum(self.standardise.mean + self.standardise.std * z, self.floor)
 
 
 Target = ClassTarget | NumericTarget

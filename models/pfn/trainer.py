@@ -17,7 +17,8 @@ class Trainer:
     def __init__(self, checkpoint: Checkpoint, team: Team) -> None:
         self.checkpoint, self.team = checkpoint, team
         self.network = checkpoint.network.to(team.device)
-        self.parallel = DistributedDataParallel(self.network) if team.size > 1 else None
+        # A batch with only class targets does not reach the numeric head, and the other way round.
+        self.parallel = DistributedDataParallel(self.network, find_unused_parameters=True) if team.size > 1 else None
         self.optimizers = make_optimizers(self.network, checkpoint.recipe.training)
         self.share, self.my_batches = self._divide_work()
         self._restore_optimizers()

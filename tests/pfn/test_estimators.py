@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy import stats
 from sklearn.metrics import r2_score, roc_auc_score
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
@@ -16,6 +16,7 @@ from tabpfn_mt.datasets.errors import UserError
 from tabpfn_mt.models import TabPFNMT, TabPFNMTClassifier, TabPFNMTRegressor
 from tabpfn_mt.models.pfn import ensemble
 from tabpfn_mt.models.pfn.batch import Layout
+from tabpfn_mt.models.pfn.checkpoint import Checkpoint
 from tabpfn_mt.models.pfn.kernel import attention
 from tabpfn_mt.models.pfn.weights import resolve
 
@@ -40,22 +41,22 @@ def test_shipped_weights_learn_every_target(checkpoint, table):
     assert ((model.predict(X_test) == Y_test[CLASSES]).mean() > 0.75).all()
 
 
-@BOTH
-def test_a_row_is_predicted_alike_in_any_batch(checkpoint, table, monkeypatch):
+@pytest.mark.parametrize(("checkpoint", "rounding"), [("tabpfn-mt", 1e-10), ("tabpfn-mt-paper", 1e-5)])
+def test_a_row_is_predicted_alike_in_any_batch(checkpoint, rounding, table, monkeypatch):
     (X, Y), (X_test, _) = table(), table(300, seed=1)
     model = TabPFNMTClassifier(4, checkpoint).fit(X, Y[CLASSES])
     together = np.hstack(model.predict_proba(X_test))
     for rows in ([7], [299, 3, 150]):
-        np.testing.assert_allclose(np.hstack(model.predict_proba(X_test.iloc[rows])), together[rows], atol=1e-7)
-    monkeypatch.setitem(ensemble.CHUNK_ROWS, "cpu", 300)
+        np.testing.assert_allclose(np.hstack(model.predict_proba(X_test.iloc[rows])), together[rows], atol=rounding)
+    monkeypatch.setattr(ensemble, "CHUNK_ROWS", 70)
     monkeypatch.setattr(ensemble, "ROWS_PER_PASS", 1)
-    plain = TabPFNMTClassifier(4, checkpoint).fit(X, Y[CLASSES]).predict_proba(X_test)
-    np.testing.assert_allclose(np.hstack(plain), together, atol=1e-3)
+    chunked = TabPFNMTClassifier(4, checkpoint).fit(X, Y[CLASSES]).predict_proba(X_test)
+    np.testing.assert_allclose(np.hstack(chunked), together, atol=rounding)
 
 
 def test_targets_share_one_pass_and_predict_reuses_it(table, monkeypatch):
     X, Y = table()
-    network, layouts = ensemble.load_network(resolve(), torch.device("cpu")), []
+    network, layouts = ensemble.load_network(resolve(), torch.device("cpu")).encoder, []
     encode = type(network).encode
     monkeypatch.setattr(type(network), "encode", lambda *a: layouts.append(a[-1]) or encode(*a))
     model = TabPFNMT(device="cpu").fit(X, Y)
@@ -85,6 +86,24 @@ def test_quantiles_follow_the_true_distribution():
     assert np.abs(quantiles - truth.ppf(levels))[:, 1:].mean() < 0.2
     assert 0.86 < ((y[400:] > quantiles[:, 1]) & (y[400:] < quantiles[:, 3])).mean() < 0.94
     np.testing.assert_array_equal(model.predict_median(X[400:]), quantiles[:, 2])
+
+
+def test_an_amount_is_never_predicted_below_zero():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = np.maximum(X[:, 0] + rng.normal(size=200), 0)
+    assert TabPFNMTRegressor().fit(X, y).predict_quantiles(3 * X, [0.01]).min() == 0
+    assert TabPFNMTRegressor().fit(X, y - 0.1).predict_quantiles(3 * X, [0.01]).min() < 0
+
+
+def test_the_estimator_agrees_with_the_plain_forward_pass(table):
+    X, Y = table()
+    x, y = X[["a", "b", "c"]].to_numpy(), Y.band.to_numpy() // 10
+    probabilities = TabPFNMTClassifier(device="cpu").fit(x[:100], y[:100]).predict_proba(x[100:])
+    network, rows = Checkpoint.load(resolve()).network, torch.tensor(x[None], dtype=torch.float32)
+    context = network.encode(rows[:, :100], torch.tensor(y[None, :100, None]).float(), Layout((0, 0, 0), (3,)))
+    plain = network.decode(context, rows[:, 100:])[0][0].softmax(1)
+    np.testing.assert_allclose(probabilities, plain.detach(), atol=2e-3)
 
 
 def test_a_scarce_target_gains_from_a_related_one():
@@ -155,7 +174,7 @@ def test_rows_past_the_anchors_still_teach(monkeypatch):
 def test_pipelines_cross_validation_and_joblib(table, tmp_path):
     X, Y = table()
     X, pipeline = X[["a", "b", "c"]], make_pipeline(StandardScaler(), TabPFNMTClassifier())
-    assert cross_val_score(pipeline, X, Y[CLASSES], cv=2).min() > 0.85
+    assert cross_val_score(pipeline, X, Y[CLASSES], cv=KFold(2)).min() > 0.85
     joblib.dump(pipeline.fit(X, Y.sign), tmp_path / "model")
     np.testing.assert_array_equal(joblib.load(tmp_path / "model").predict_proba(X), pipeline.predict_proba(X))
 

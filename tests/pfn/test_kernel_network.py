@@ -4,13 +4,15 @@ import torch
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.tree import DecisionTreeClassifier
 
 from tabpfn_mt.models.pfn.batch import Batch, Layout
 from tabpfn_mt.models.pfn.checkpoint import Checkpoint
 from tabpfn_mt.models.pfn.kernel import attention
 from tabpfn_mt.models.pfn.kernel.attention import Kernels, fit_exact, fit_low_rank
-from tabpfn_mt.models.pfn.kernel.basis import KINDS
+from tabpfn_mt.models.pfn.kernel.basis import KINDS, Basis
 from tabpfn_mt.models.pfn.kernel.evidence import Grid, fit_evidence
+from tabpfn_mt.models.pfn.kernel.labels import Labels
 from tabpfn_mt.models.pfn.prior import sample_batch
 from tabpfn_mt.models.pfn.weights import resolve
 
@@ -96,11 +98,16 @@ def test_rows_and_columns_can_come_in_any_order(tiny):
         assert network(shuffled).item() == pytest.approx(network(batch).item(), abs=2e-3)
 
 
-@pytest.mark.parametrize("name", ["small", "paper-small"])
-def test_every_weight_gets_a_gradient_from_every_batch(name, tiny):
-    """DistributedDataParallel needs that."""
-    network = Checkpoint.untrained(tiny(name, **{"network.layers": 3 if name == "small" else 2})).network
+def test_every_weight_is_trained(tiny):
+    network = Checkpoint.load(resolve()).network
     for seed in range(8):
-        network.zero_grad()
-        network(sample_batch(tiny(name), [seed])).backward()
-        assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
+        network(sample_batch(tiny("small", **{"prior.targets": [1, 3]}), [seed])).backward()
+    untouched = [name for name, p in network.named_parameters() if not 0 < p.grad.norm() < torch.inf]
+    assert untouched == ["steering.0.read_head.weight"]  # the first stage has no fit to read yet
+
+
+def test_the_step_of_a_column_is_a_decision_stumps_cut():
+    x = torch.tensor(X[None], dtype=torch.float32)
+    y = (X[:, 1] + 0.3 * X[:, 0] > 0.4).astype(float)
+    basis, _, _ = Basis.fit(x, (0, 0, 0), Labels.fit(torch.tensor(y).float().view(1, -1, 1), (2,)))
+    assert basis.thresholds[0, 0, 1] == pytest.approx(DecisionTreeClassifier(max_depth=1).fit(X, y).tree_.threshold[0])

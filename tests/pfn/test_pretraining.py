@@ -14,7 +14,14 @@ from tabpfn_mt.models.pfn.optimizers import Muon
 from tabpfn_mt.models.pfn.pretraining import FINISHED, LOG, UNFINISHED, pretrain
 from tabpfn_mt.models.pfn.recipe import load_recipe
 
-BARE_IMAGE_LACKS = "pydantic pyarrow optuna xgboost catboost lightgbm matplotlib openml dask tabpfn psutil"
+ON_A_BARE_IMAGE = """
+from importlib.machinery import PathFinder
+absent = "pydantic pyarrow optuna xgboost catboost lightgbm matplotlib openml dask tabpfn psutil".split()
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
+from tabpfn_mt.benchmark.cli import main
+main()
+"""
 
 
 def train(recipe, out, **options):
@@ -72,9 +79,7 @@ def test_two_processes_train_what_one_would(tiny, tiny_values, tmp_path):
 
 
 def test_the_command_validates_on_a_bare_image(tiny_values, tmp_path):
-    code = f"import sys; sys.modules.update(dict.fromkeys({BARE_IMAGE_LACKS.split()}));"
-    code += "from tabpfn_mt.benchmark.cli import main; main()"
-    command = [sys.executable, "-c", code, "pretrain", "small", "--validations=1", *arguments(tiny_values)]
+    command = [sys.executable, "-c", ON_A_BARE_IMAGE, "pretrain", "small", "--validations=1", *arguments(tiny_values)]
     printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
     record = json.loads((tmp_path / Path(printed.strip()).with_name(LOG)).read_text().splitlines()[-1])
     assert record["tables"] == 24 and record["roc_auc"] > 0.7 and record["r2"] > 0
