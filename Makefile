@@ -11,7 +11,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 quick: install
@@ -29,7 +29,11 @@ report: install
 speed: install
 	$(BIN)/tabpfn-mt speed $(ARGS)
 
-test: install
+# TabPFN v1 has the import name of today's tabpfn, so it is installed apart. Its adapter's tests need it.
+.venv/tabpfn-v1: | $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps --target $@ tabpfn==0.1.11
+
+test: install .venv/tabpfn-v1
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(ARGS)
 
 # mypy does not follow setuptools' package-dir mapping, so it reads the packages through links.

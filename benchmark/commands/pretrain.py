@@ -8,7 +8,7 @@ from tabpfn_mt.datasets.errors import UserError
 
 
 def pretrain(
-    recipe: Annotated[str, typer.Argument(help="full, small, small-long, paper, paper-small, or a TOML file.")],
+    recipe: Annotated[str, typer.Argument(help="A shipped recipe, such as full, small or paper, or a TOML file.")],
     out: Annotated[Path | None, typer.Option(help="The run's folder. Default: results/pretrain/RECIPE.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Fit the whole schedule into this training time.")] = None,
     slice_minutes: Annotated[float | None, typer.Option(help="Save and stop after this long; rerun to go on.")] = None,

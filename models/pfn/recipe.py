@@ -128,7 +128,7 @@ def recipe_from(values: dict[str, Any]) -> Recipe:
     return recipe
 
 
-# Checked by hand, because pretraining has to run on an image without pydantic.
+# Checked here, so that pretraining needs no validation library on a bare GPU image.
 def _section(cls: type[Section], values: dict[str, Any], prefix: str) -> Section:
     fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
     for key in values.keys() - fields.keys():

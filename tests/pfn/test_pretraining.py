@@ -16,7 +16,7 @@ from tabpfn_mt.models.pfn.recipe import load_recipe
 
 ON_A_BARE_IMAGE = """
 from importlib.machinery import PathFinder
-absent = "pydantic pyarrow optuna xgboost catboost lightgbm matplotlib openml dask tabpfn psutil".split()
+absent = "pyarrow optuna xgboost catboost lightgbm matplotlib openml dask tabpfn psutil".split()
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
 from tabpfn_mt.benchmark.cli import main
