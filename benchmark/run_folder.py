@@ -62,6 +62,17 @@ def export_results(folder: Path, store: Store) -> None:
         write_csv(folder / f"{name}.csv", *results.table(store, name))
 
 
+def discard_report(report: Path) -> None:
+    """Delete the files that the report wrote, and none that the user put beside them."""
+    from tabpfn_mt.reports.page import MANIFEST
+
+    if (report / MANIFEST).exists():
+        written = {"index.html", "ranks.csv", *(report / MANIFEST).read_text(encoding="utf-8").splitlines()}
+        for path in list(report.rglob("*")):
+            if path.relative_to(report).as_posix() in written:
+                path.unlink()
+
+
 def describe_plan(folder: Path, plan: "Plan", engine: str) -> None:
     from tabpfn_mt.models.spaces import describe
 

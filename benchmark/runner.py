@@ -1,7 +1,6 @@
 """Runs what a plan's folder still lacks. `evaluate` is the entry point for datasets held in memory."""
 
 import pickle
-import shutil
 import tempfile
 import threading
 import time
@@ -19,7 +18,7 @@ from tabpfn_mt.benchmark.progress import Progress
 from tabpfn_mt.benchmark.protocol import Limits, Protocol
 from tabpfn_mt.benchmark.records import Record
 from tabpfn_mt.benchmark.results import Results, load_results
-from tabpfn_mt.benchmark.run_folder import describe_plan, export_results
+from tabpfn_mt.benchmark.run_folder import describe_plan, discard_report, export_results
 from tabpfn_mt.benchmark.store import Store, open_store
 from tabpfn_mt.datasets.dataset import Dataset
 from tabpfn_mt.datasets.errors import UserError
@@ -55,7 +54,7 @@ def execute(plan: Plan, folder: Path, engine: Engine, visible: bool = True) -> P
     check_runnable(plan)
     with open_store(folder, create=True) as store:
         if store.plan((g.dataset.name, g.dataset.suite, g.model.name, g.seed, g.key) for g in plan.groups):
-            shutil.rmtree(folder / "report", ignore_errors=True)
+            discard_report(folder / "report")
         tasks = plan.tasks(store.finished(), engine.slots())
         progress = Progress(folder, plan, tasks, engine.slots(), visible)
         progress.publish("running")

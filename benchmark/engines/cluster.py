@@ -25,6 +25,7 @@ from tabpfn_mt.datasets.errors import UserError
 GPU = "GPU"
 CONNECT_SECONDS = 10
 CENSUS_SECONDS = 1
+FETCH_SECONDS = 30
 IDLE_SECONDS = 10
 TASKS_PER_SLOT = 4
 
@@ -55,11 +56,13 @@ class ClusterEngine(Engine):
         return "Dask cluster with {} thread(s), {} of them for GPU work, at the start".format(*self._census())
 
     def run(self, tasks: Sequence[Task], pack: Pack, keep: Keep) -> None:
+        if not tasks:
+            return
         waiting = {lane: deque(task for task in tasks if task.uses_gpu == lane) for lane in (True, False)}
         sent: dict[bool, dict[Future, Task]] = {True: {}, False: {}}
         ended: SimpleQueue[Future] = SimpleQueue()
         counted, (threads, gpu_slots) = time.monotonic(), self._census()
-        if tasks and not threads:
+        if not threads:
             console(stderr=True).print("Waiting for the first Dask worker.")
         try:
             while any(waiting.values()) or any(sent.values()):
@@ -70,9 +73,12 @@ class ClusterEngine(Engine):
                     sent[task.uses_gpu][future] = task
                     future.add_done_callback(ended.put)
                 with suppress(Empty):
-                    _collect([ended.get(timeout=CENSUS_SECONDS)], sent, keep)
+                    future = ended.get(timeout=CENSUS_SECONDS)
+                    if not _collect(future, sent, keep):
+                        future.add_done_callback(ended.put)
         except KeyboardInterrupt:
-            _collect([each for lane in sent.values() for each in lane if each.status == "finished"], sent, keep)
+            for future in [*sent[True], *sent[False]]:
+                _collect(future, sent, keep)
             raise
 
     def _submit(self, job: Job, on_gpu: bool) -> Future:
@@ -103,21 +109,26 @@ def _next_task(
     return min(queues, key=lambda queue: queue[0].group).popleft() if queues else None
 
 
-def _collect(futures: list[Future], sent: dict[bool, dict[Future, Task]], keep: Keep) -> None:
-    for future in futures:
-        lane = sent[future in sent[True]]
-        task = lane[future]
-        try:
-            records = future.result()
-        except KilledWorker as error:
-            records = [Failure(fold, "the Dask workers that ran it were lost", str(error)) for fold in task.missing]
-        except CancelledError:
-            raise UserError("the Dask scheduler dropped the work; the same command resumes it") from None
-        except Exception as error:
-            records = [Failure(fold, f"Dask worker: {type(error).__name__}: {error}") for fold in task.missing]
-        for record in records:
-            keep(task, record)
-        del lane[future]
+def _collect(future: Future, sent: dict[bool, dict[Future, Task]], keep: Keep) -> bool:
+    """False if the records are not to be had yet: Dask computes again what was on a worker when it was lost."""
+    if not future.done() or future.status == "lost":
+        return False
+    lane = sent[future in sent[True]]
+    task = lane[future]
+    try:
+        records = future.result(timeout=FETCH_SECONDS)
+    except KilledWorker as error:
+        records = [Failure(fold, "the Dask workers that ran it were lost", str(error)) for fold in task.missing]
+    except CancelledError:
+        raise UserError("the Dask scheduler dropped the work; the same command resumes it") from None
+    except Exception as error:
+        if future.status != "error":
+            return False
+        records = [Failure(fold, f"Dask worker: {type(error).__name__}: {error}") for fold in task.missing]
+    for record in records:
+        keep(task, record)
+    del lane[future]
+    return True
 
 
 class WorkerSandboxes:

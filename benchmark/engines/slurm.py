@@ -1,14 +1,13 @@
 """A Dask cluster of Slurm jobs that lasts for one run."""
 
 import shutil
-from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field
 
 from tabpfn_mt.benchmark.engines.cluster import GPU, ClusterEngine
 from tabpfn_mt.benchmark.engines.local import JOBS_PER_GPU
-from tabpfn_mt.benchmark.engines.task import Keep, Pack, Task
 from tabpfn_mt.benchmark.protocol import Settings
 from tabpfn_mt.datasets.errors import UserError
 
@@ -53,12 +52,21 @@ class SlurmEngine(ClusterEngine):
     def describe(self) -> str:
         return "{jobs} Slurm job(s) of {cores} core(s) and {gpus} GPU(s)".format_map(self._settings.model_dump())
 
-    def run(self, tasks: Sequence[Task], pack: Pack, keep: Keep) -> None:
-        if tasks:
-            # Unlike `scale`, this submits a new job for each one that reaches its wall time.
-            self._cluster.adapt(minimum_jobs=self._settings.jobs, maximum_jobs=self._settings.jobs)
-        super().run(tasks, pack, keep)
+    def _census(self) -> tuple[int, int]:
+        """Also submits the jobs, and a new one for each that has ended, which an adaptive cluster would not."""
+
+        async def top_up() -> None:
+            self._cluster.scale(jobs=self._settings.jobs)
+            await self._cluster
+
+        try:
+            self._cluster.sync(top_up)
+        except RuntimeError as error:
+            raise UserError(f"Slurm refused a job: {str(error).strip().splitlines()[-1]}") from None
+        return super()._census()
 
     def close(self) -> None:
         super().close()
-        self._cluster.close()
+        # After cancelling the jobs, Dask asserts that each was started, which one that Slurm refused was not.
+        with suppress(AssertionError):
+            self._cluster.close()

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import dask
 import pandas as pd
 import psutil
 import pytest
@@ -19,6 +21,7 @@ from tabpfn_mt.benchmark.engines.parcel import pack_model, unpack_model
 from tabpfn_mt.benchmark.engines.slurm import SlurmEngine, SlurmSettings
 from tabpfn_mt.benchmark.protocol import Protocol
 from tabpfn_mt.benchmark.runner import evaluate
+from tabpfn_mt.datasets.errors import UserError
 from tabpfn_mt.models import registry
 
 PROTOCOL = Protocol(folds=3, seeds=1, trials=3, inner_folds=2)
@@ -63,11 +66,13 @@ def test_a_cluster_gives_the_scores_of_one_machine(address, engine, make_dataset
     assert list(there.failures.cause) == ["ZeroDivisionError: division by zero"] * 2
 
 
-def test_a_coordinator_that_is_killed_leaves_no_model_running(address, spawn, watch):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_coordinator_that_is_stopped_leaves_no_model_running(address, spawn, watch, stop):
     watch.order("hang", fold=2)
     coordinator = spawn(f"run tiny.toml TOYS --models toy --scheduler {address}")
     children = watch.hanging()
-    coordinator.kill()
+    coordinator.send_signal(stop)
+    assert coordinator.wait() == (130 if stop == signal.SIGINT else -stop)
     watch.until_gone(children)
 
 
@@ -114,28 +119,45 @@ def test_an_unreachable_scheduler_is_one_line(command, monkeypatch):
     assert command(f"run tiny.toml TOYS --scheduler {closed}")[0].startswith("error: cannot reach a Dask scheduler")
 
 
-def test_slurm_jobs_are_submitted_used_and_cancelled(make_dataset, toys, tmp_path, monkeypatch, watch):
-    """`sbatch` and `scancel` are stand-ins that run the real job script on this machine."""
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    """Settings for a Slurm whose `sbatch` and `scancel` are stand-ins that run the real job script on this machine."""
     scripts = {
-        "sbatch": f'cp "$1" {tmp_path}/job; bash {tmp_path}/job >/dev/null 2>&1 & echo $! | tee {tmp_path}/id',
+        "sbatch": f"""grep -q 'SBATCH -p short' "$1" || {{ echo 'invalid partition' >&2; exit 1; }}
+            bash -c "$(cat "$1")" >/dev/null 2>&1 & echo $! | tee -a {tmp_path}/ids""",
         "scancel": 'kill -9 $(pgrep -P "$1") "$1"; true',
     }
     for name, text in scripts.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(cluster, "FETCH_SECONDS", 2)
     jobqueue = {
-        "queue": "short",
         "nanny": False,
-        "local_directory": str(tmp_path),
         "worker_extra_args": LOOPBACK,
         "scheduler_options": {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False},
     }
-    with SlurmEngine(SlurmSettings(jobs=1, cores=1, memory="2GB", jobqueue=jobqueue)) as remote:
-        results = evaluate([make_dataset()], [toys["toy"]], PROTOCOL, engine=remote)
-    assert set(results.scores.fold) == {0, 1, 2}
-    assert "#SBATCH -p short" in (tmp_path / "job").read_text()
-    watch.until_gone([int((tmp_path / "id").read_text())])
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"}):
+        yield lambda queue: SlurmSettings(jobs=1, cores=1, memory="2GB", jobqueue=jobqueue | {"queue": queue})
+
+
+def test_slurm_jobs_are_submitted_replaced_and_cancelled(slurm, make_dataset, toys, tmp_path, watch):
+    watch.order("hang", fold=1)
+    with SlurmEngine(slurm("short")) as remote, ThreadPoolExecutor(1) as background:
+        running = background.submit(evaluate, [make_dataset()], [watch.on(toys["toy"])], PROTOCOL, engine=remote)
+        children = watch.hanging()
+        watch.repair()
+        psutil.Process(children[0]).parent().kill()
+        assert set(running.result().scores.fold) == {0, 1, 2}
+    jobs = [int(job) for job in (tmp_path / "ids").read_text().split()]
+    assert len(jobs) == 2
+    watch.until_gone(jobs + children)
+
+
+def test_a_job_that_slurm_refuses_stops_the_run(slurm, make_dataset, toys):
+    with pytest.raises(UserError, match="Slurm refused a job: invalid partition"), SlurmEngine(slurm("no")) as remote:
+        evaluate([make_dataset()], [toys["toy"]], PROTOCOL, engine=remote)
 
 
 def test_slurm_jobs_ask_for_gpus_and_offer_them_to_the_networks():

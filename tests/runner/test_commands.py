@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,8 +9,9 @@ import pandas as pd
 import pytest
 
 from tabpfn_mt.benchmark import hardware, stages
+from tabpfn_mt.benchmark.engines.slurm import SlurmSettings
 from tabpfn_mt.benchmark.estimate import cell_fits
-from tabpfn_mt.benchmark.preset import SHIPPED, load_preset, make_plan, narrow
+from tabpfn_mt.benchmark.preset import SHIPPED, Preset, load_preset, make_plan, narrow, read_settings
 from tabpfn_mt.benchmark.protocol import Protocol
 from tabpfn_mt.models import registry
 
@@ -135,7 +137,7 @@ def test_benchmark_without_network_or_cache_prints_the_plan_and_points_to_quick(
 
 def test_benchmark_pretrains_once_and_only_on_a_gpu(command, monkeypatch, warm):
     """The stages' own work is tested elsewhere; this checks which of them run, and with which weights."""
-    Path("all.toml").write_text('models = ["tabpfn-mt"]\npretrain = "full"\ncost = "quick"\ndatasets.names = ["iris"]')
+    Path("all.toml").write_text('models = ["tabpfn-mt"]\npretrain = "small"\ncost = "quick"\ndatasets.names = ["iris"]')
     Path("results/all").mkdir(parents=True)
     shipped, calls = registry.get("tabpfn-mt"), []
 
@@ -152,7 +154,7 @@ def test_benchmark_pretrains_once_and_only_on_a_gpu(command, monkeypatch, warm):
     monkeypatch.setattr(hardware, "gpu_names", lambda: ["imaginary"])
     command("benchmark all.toml")
     command("benchmark all.toml")
-    trained = str(Path("results/pretrain/full/model.safetensors").resolve())
+    trained = str(Path("results/pretrain/small/model.safetensors").resolve())
     assert calls == [shipped.checkpoint, "cpu", "pretrain", trained, "cuda", trained, "cuda"]
 
 
@@ -189,3 +191,10 @@ def test_the_presets_have_the_promised_size():
     for plan in (quick, laptop):
         assert plan.bundled == {dataset.name for dataset in plan.datasets}
     assert not laptop.options
+
+
+def test_the_manuals_settings_files_are_valid_and_show_every_key(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/running.md").read_text()
+    for block, schema in zip(re.findall(r"```toml\n(.*?)```", manual, re.S), [Preset, SlurmSettings], strict=True):
+        (tmp_path / "example.toml").write_text(re.sub(r"^# ", "", block, flags=re.M))
+        assert read_settings(tmp_path / "example.toml", schema).model_fields_set == set(schema.model_fields)

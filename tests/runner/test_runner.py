@@ -81,12 +81,15 @@ def test_a_key_changes_with_its_content_and_nothing_else(make_dataset, toys):
 def test_a_changed_config_never_mixes_with_old_results(run, make_dataset, toys, watch, tmp_path):
     dataset, model = make_dataset(), watch.on(toys["toy"])
     first = run([dataset], [model, toys["toy-tuned"]])
-    (tmp_path / "run/report").mkdir()
+    report = tmp_path / "run/report"
+    report.mkdir()
+    for name in ("index.html", "files.txt", "figure.png", "my notes"):
+        (report / name).write_text("figure.png\n../scores.csv")
     run([dataset], [model], SMALL.model_copy(update={"folds": 2}))
     scores = pd.read_csv(tmp_path / "run/scores.csv")
     assert (set(scores.model), set(scores.fold)) == ({"toy"}, {0, 1})
     assert json.loads((tmp_path / "run/config.json").read_text())["protocol"]["folds"] == 2
-    assert not (tmp_path / "run/report").exists()
+    assert {path.name for path in report.iterdir()} == {"files.txt", "my notes"}
     watch.fits()
     pd.testing.assert_frame_equal(run([dataset], [model, toys["toy-tuned"]]).scores, first.scores)
     assert not watch.fits()
@@ -106,7 +109,7 @@ def test_scores_do_not_depend_on_jobs_order_or_what_was_stored(run, make_dataset
 def test_what_cannot_run_is_left_out_and_named(run, make_dataset, toys, tmp_path):
     missing = Model("missing", "a_package_that_is_absent:Classifier")
     small = replace(toys["toy-tuned"], limits=Limits(rows=70))
-    results = run([make_dataset("a"), make_dataset("b", rows=90)], [missing, small])
+    results = run([make_dataset("a", rows=90), make_dataset("b", rows=120)], [missing, small])
     assert set(results.scores.dataset) == {"a"}
     assert results.failures.empty
     assert "pip" in json.loads((tmp_path / "run/config.json").read_text())["left_out"]["missing"]
