@@ -1,5 +1,6 @@
 """Fits scikit-learn-style estimators, one problem after another."""
 
+import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -56,6 +57,9 @@ class EstimatorFitter:
             data.role, params, self.problems[member].seed, self.resources, data.X.categorical
         )
         predict = self.fit(estimator, data)
+        if self.model.uses_gpu and self.resources.device.startswith("cuda") and "torch" in sys.modules:
+            # Work still queued on the GPU would be booked as prediction.
+            sys.modules["torch"].cuda.synchronize(self.resources.device)
         fitted = time.perf_counter()
         predictions = predict()
         if data.mean is not None and data.scale is not None:

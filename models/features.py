@@ -80,10 +80,11 @@ def _scaled(X_train: pd.DataFrame, X_test: pd.DataFrame) -> Encoded:
 
 def _matrices(
     X_train: pd.DataFrame, X_test: pd.DataFrame, columns: Callable[[pd.Series, pd.Series], np.ndarray]
-) -> list[np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
     both = pd.concat([X_train, X_test], ignore_index=True)
     blocks = [columns(train, both[name]) for name, train in X_train.items()]
-    return np.split(np.column_stack(blocks).astype(np.float64, copy=False), [len(X_train)])
+    matrix = np.column_stack(blocks).astype(np.float64, copy=False)
+    return matrix[: len(X_train)], matrix[len(X_train) :]
 
 
 def _categorical(X: pd.DataFrame) -> tuple[int, ...]:

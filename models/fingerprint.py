@@ -109,13 +109,12 @@ class Fingerprinter:
                 if only in (None, _bound_name(alias)):
                     self._import(module, node, alias)
             return
-        self._parts.add(ast.unparse(node))
-        text = self._source(module) or ""
-        for child in ast.walk(node):
-            if isinstance(child, ast.Import | ast.ImportFrom):
-                self._read(module, child)
-            elif isinstance(child, ast.Name) and child.id in _definitions(text):
-                self._follow(module, child.id)
+        text, imports, names = _summarise(node)
+        self._parts.add(text)
+        for statement in imports:
+            self._read(module, statement)
+        for name in names & _definitions(self._source(module) or "").keys():
+            self._follow(module, name)
 
     def _import(self, module: str, statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> None:
         if isinstance(statement, ast.Import):
@@ -191,6 +190,14 @@ def _parse(text: str) -> ast.Module:
         elif isinstance(node, ast.AnnAssign):
             node.annotation = ast.Constant(None)
     return tree
+
+
+@cache
+def _summarise(node: ast.AST) -> tuple[str, list[ast.stmt], set[str]]:
+    """Its text, the imports inside it and the names that it mentions."""
+    children = list(ast.walk(node))
+    imports: list[ast.stmt] = [child for child in children if isinstance(child, ast.Import | ast.ImportFrom)]
+    return ast.unparse(node), imports, {child.id for child in children if isinstance(child, ast.Name)}
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -87,7 +88,8 @@ class Model:
         try:
             self._weight_files()
         except UserError as error:
-            return str(error)
+            # Reports print it and get published.
+            return str(error).replace(f"{Path.home()}{os.sep}", f"~{os.sep}")
         return None
 
     def fetch_weights(self) -> None:
@@ -107,7 +109,8 @@ class Model:
 
     def fingerprint(self) -> str:
         """Changes with whatever can change a prediction: settings, space, code, library versions and weights."""
-        code = {**self._estimators(), "fitter": self.fitted_by, "rules": f"{CommonRules.__module__}:CommonRules"}
+        code: dict[str, Any] = {"fitter": self.fitted_by, "rules": f"{CommonRules.__module__}:CommonRules"}
+        code.update(self._estimators().items())
         # A list, because the order of a space decides which values a seeded search draws.
         settings = [list(self.space.items()), self.joint, self.features, self.options, self.weights()]
         return Fingerprinter(self.sources).digest(code, self.imports, settings)

@@ -32,7 +32,7 @@ class ForestFitter(EstimatorFitter):
 
         def predict() -> list[np.ndarray]:
             X = np.ascontiguousarray(data.X.test, dtype=np.float32)
-            mean = sum(tree.value.take(tree.apply(X), axis=0) for tree in trees) / len(trees)
+            mean: Any = sum(tree.value.take(tree.apply(X), axis=0) for tree in trees) / len(trees)
             if classes is None:
                 return list(mean[:, :, 0].T)
             return [mean[:, target, :count] for target, count in enumerate(classes)]
@@ -54,11 +54,12 @@ def _has_fast_path(forest: Any) -> bool:
 
 def _grow(forest: Any, X: np.ndarray, y: np.ndarray, classes: np.ndarray | None) -> Iterator[Any]:
     (rows, features), targets = X.shape, y.shape[1]
-    tried = {"sqrt": np.sqrt(features), "log2": np.log2(features)}.get(forest.max_features, features)
+    subsets = {"sqrt": int(np.sqrt(features)), "log2": int(np.log2(features))}
+    tried = max(1, subsets.get(forest.max_features, features))
     criterion = _criterion.MSE(targets, rows) if classes is None else _criterion.Gini(targets, classes)
     generator = np.random.RandomState(forest.random_state)
     builder = _tree.DepthFirstTreeBuilder(
-        _splitter.BestSplitter(criterion, max(1, int(tried)), forest.min_samples_leaf, 0.0, generator, None),
+        _splitter.BestSplitter(criterion, tried, forest.min_samples_leaf, 0.0, generator, None),
         max(forest.min_samples_split, 2 * forest.min_samples_leaf),
         forest.min_samples_leaf,
         0.0,

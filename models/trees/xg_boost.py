@@ -1,7 +1,7 @@
 """XGBoost's own boosting rounds, without the Python around each one. The predictions are the same, bit for bit.
 
 All trials share one quantised matrix, each round is one call to the C API, and boosting stops once every later tree
-is certain to be all zeros, which Table 7's ranges for `min_child_weight` and `reg_alpha` often make so.
+is certain to be all zeros, as it is at the top of Table 7's ranges for `min_child_weight` and `reg_alpha`.
 """
 
 from functools import cached_property
@@ -17,7 +17,6 @@ HANDLED = {
     *("n_estimators", "learning_rate", "max_depth", "subsample", "colsample_bytree", "colsample_bylevel"),
     *("min_child_weight", "reg_alpha", "reg_lambda", "gamma", "multi_strategy"),
 }
-ROUNDS_BETWEEN_CHECKS = 100
 # Far more than single-precision gradients can differ from the ones computed here.
 RELATIVE_SLACK, SLACK_PER_ROW = 1.01, 1e-6
 
@@ -38,7 +37,8 @@ class XGBoostFitter(EstimatorFitter):
         booster = Booster(params, [matrix])
         for round_ in range(estimator.get_num_boosting_rounds()):
             _check_call(_LIB.XGBoosterUpdateOneIter(booster.handle, round_, matrix.handle))
-            if round_ % ROUNDS_BETWEEN_CHECKS == 0 and _is_frozen(booster.predict(matrix), data, params):
+            # A fit that gets going only approaches these bounds, so later checks would be wasted.
+            if round_ == 0 and _is_frozen(booster.predict(matrix), data, params):
                 break
 
         def predict() -> list[np.ndarray]:
