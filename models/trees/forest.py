@@ -55,7 +55,7 @@ def _has_fast_path(forest: Any) -> bool:
 def _grow(forest: Any, X: np.ndarray, y: np.ndarray, classes: np.ndarray | None) -> Iterator[Any]:
     (rows, features), targets = X.shape, y.shape[1]
     subsets = {"sqrt": int(np.sqrt(features)), "log2": int(np.log2(features))}
-    tried = max(1, subsets.get(forest.max_features, features))
+    tried = max(1, subsets.get(str(forest.max_features), int(features)))
     criterion = _criterion.MSE(targets, rows) if classes is None else _criterion.Gini(targets, classes)
     generator = np.random.RandomState(forest.random_state)
     builder = _tree.DepthFirstTreeBuilder(

@@ -61,7 +61,7 @@ def stand_in(tmp_path_factory):
         from tabpfn_mt.models.pretrained import random_weights, sources
 
         if name == "tabpfn-v1" and not sources.v1_is_installed():
-            pytest.skip("needs tabpfn 0.1.11, which `make install` puts in .venv/tabpfn-v1")
+            pytest.skip("needs tabpfn 0.1.11, which `make test` puts in .venv/tabpfn-v1")
         return random_weights.cost_stand_in(name, folder, tiny=True)
 
     return make
