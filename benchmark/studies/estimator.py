@@ -53,7 +53,11 @@ def speed(checkpoint: str = "tabpfn-mt", repeats: int = 7) -> None:
         for _, y in Y.items():
             RandomForestClassifier(n_jobs=torch.get_num_threads()).fit(X, y).predict_proba(X_test)
 
-    work = {"1 target": partial(ours, 1), "5 targets": partial(ours, 5), "5 random forests": forests}
+    work: dict[str, Callable[[], None]] = {
+        "1 target": partial(ours, 1),
+        "5 targets": partial(ours, 5),
+        "5 random forests": forests,
+    }
     rounds = [{name: _seconds(job) for name, job in work.items()} for _ in range(repeats + 1)][1:]
     for name in work:
         print(f"{name}: {statistics.median(one[name] for one in rounds):.2f} s")

@@ -66,7 +66,7 @@ class PriorFittedEstimator(BaseEstimator):
             raise UserError(f"n_estimators must be a positive whole number or None, not {self.n_estimators!r}")
         frame, Y = as_frame(X, self), as_frame(y, self, one_column_is_fine=True)
         check_consistent_length(frame, Y)
-        check_size(*frame.shape, Y.shape[1])
+        check_size(len(frame), frame.shape[1], Y.shape[1])
         for name in Y.columns[Y.isna().all()]:
             raise UserError(f"target {name!r} has no labels: all its values are missing (NaN)")
         network = load_network(resolve(self.checkpoint), choose_device(self.device))

@@ -59,7 +59,8 @@ def choose_views(kind: str, layout: Layout, rows: int, wanted: int | None, rng: 
         # It ignores the order of columns and uses that of classes. On long tables, members differ in their anchors.
         return [View(power=bool(member % 2)) for member in range(wanted if rows > ANCHORS else min(wanted, 2))]
     shifts = list(itertools.product(range(len(layout.levels)), range(max(layout.classes))))
-    return [View(*shifts[index], power) for index in rng.permutation(len(shifts)) for power in (False, True)][:wanted]
+    chosen = rng.permutation(shifts).tolist()
+    return [View(feature, label, power) for feature, label in chosen for power in (False, True)][:wanted]
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def _train(trainer: Trainer, out: Path, slice_seconds: float, validations: int, 
     losses: list[float] = []
     failures, slice_over = 0, False
     with ProgressBar(console=console, transient=True) as bar:
-        task = bar.add_task("pretraining", total=1, completed=_fraction_done(checkpoint))
+        task = bar.add_task("pretraining", total=1)
         while (before := _fraction_done(checkpoint)) < 1 and not slice_over:
             step_started = time.monotonic()
             loss = trainer.step(before)

@@ -90,7 +90,7 @@ class _Solve(torch.autograd.Function):
         return solved
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         inverse, solved = ctx.saved_tensors
         return (inverse @ -gradient) @ solved.mT, None, None
 

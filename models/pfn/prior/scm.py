@@ -33,7 +33,7 @@ def sample_scm(draw: Draw, prior: Prior, tables: int, rows: int, features: int, 
     init_std = draw.per_table([draw.tnlu(prior.init_std) for _ in range(tables)])
     noise_std = draw.per_table([draw.tnlu(prior.noise_std) for _ in range(tables)])
     shapes = draw.numbers.uniform(*prior.dropout_beta, size=(2, tables))
-    keep = 1 - prior.dropout_scale * draw.per_table(draw.numbers.beta(*shapes).tolist())
+    keep = 1 - prior.dropout_scale * draw.per_table([draw.numbers.beta(alpha, beta) for alpha, beta in shapes.T])
 
     state = causes @ (init_std * draw.normal(tables, causes.shape[2], hidden))
     nodes = []
