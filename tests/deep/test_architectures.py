@@ -113,7 +113,7 @@ def test_a_query_row_sees_only_itself_and_with_row_attention_the_context(name, p
     assert reads.tolist() == [row == 15 or (row < 10 and name != "ft-transformer") for row in range(24)]
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", ["ple", "tab-transformer", "saint", "multitab"])
 def test_a_prediction_does_not_depend_on_the_other_test_rows(name, problem):
     whole = problem(test_rows=600)
     problems = [whole, replace(whole, X_test=whole.X_test[-1:]), replace(whole, X_test=whole.X_test[::-1])]

@@ -9,7 +9,7 @@ from tabpfn_mt.benchmark.speed.workloads import Workload
 from tabpfn_mt.datasets.errors import UserError
 from tabpfn_mt.models import registry
 
-TINY = Workload("small", rows=120, features=4, folds=2, inner_folds=2, epochs=15, trials=3)
+TINY = Workload("small", rows=120, features=4, folds=2, inner_folds=2, epochs=12, trials=3)
 
 
 def test_both_sides_tune_on_the_same_trials_and_folds(monkeypatch, capsys):

@@ -70,7 +70,7 @@ def test_a_member_learns_as_it_would_alone(name, problem, stacks, monkeypatch):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_defaults_learn_class_and_numeric_targets(name, split):
     problem, truth = split(rows=100, classes=(0, 2, 3), test_rows=100)
-    ((number, binary, three),) = predict(name, [problem], max_epochs=40)
+    ((number, binary, three),) = predict(name, [problem], max_epochs=30)
     assert r2_score(truth["y0"], number) > 0.6
     assert roc_auc_score(truth["y1"].cat.codes, binary[:, 1]) > 0.9
     assert roc_auc_score(truth["y2"].cat.codes, three, multi_class="ovo") > 0.9
