@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -67,9 +67,11 @@ def _open_run(recipe: Recipe, out: Path, minutes: float | None, start_from: str 
     checkpoint.progress.budget_seconds = budget
     if start_from is not None:
         parent = Checkpoint.load(resolve(start_from))
-        if parent.recipe.network != recipe.network:
+        old, new = parent.recipe.network, recipe.network
+        # A new layer of the paper's network starts as the identity, so that network can grow deeper.
+        if replace(old, layers=max(old.layers, new.layers) if old.kind == "paper" else old.layers) != new:
             raise UserError(f"{start_from} has another network than recipe {recipe.name!r}")
-        checkpoint.network = parent.network
+        checkpoint.network.load_state_dict(parent.network.state_dict(), strict=False)
         checkpoint.progress.tables_seen = parent.progress.tables_seen
         checkpoint.progress.parent = {"recipe": asdict(parent.recipe), "progress": asdict(parent.progress)}
     return checkpoint

@@ -12,6 +12,7 @@ from tabpfn_mt.datasets.errors import UserError
 from tabpfn_mt.models.pfn.checkpoint import Checkpoint
 from tabpfn_mt.models.pfn.optimizers import Muon
 from tabpfn_mt.models.pfn.pretraining import FINISHED, LOG, UNFINISHED, pretrain
+from tabpfn_mt.models.pfn.prior import sample_batch
 from tabpfn_mt.models.pfn.recipe import load_recipe
 
 ON_A_BARE_IMAGE = """
@@ -102,6 +103,15 @@ def test_a_continued_run_counts_its_parents_tables(tiny, tmp_path):
     parent = train(tiny("paper-small"), tmp_path / "first")
     child = Checkpoint.load(train(tiny("paper-small"), tmp_path / "second", start_from=parent))
     assert child.progress.tables_seen == 48 and child.progress.parent["progress"]["tables_seen"] == 24
+
+
+def test_the_papers_network_can_grow_deeper_but_not_wider(tiny, tmp_path):
+    parent = train(tiny("paper-small"), tmp_path / "first")
+    deeper = tiny("paper-small", **{"network.layers": 3, "training.learning_rate": 0})
+    child, batch = train(deeper, tmp_path / "deeper", start_from=parent), sample_batch(deeper, [0])
+    torch.testing.assert_close(Checkpoint.load(child).network(batch), Checkpoint.load(parent).network(batch))
+    with pytest.raises(UserError, match="another network"):
+        train(tiny("paper-small", **{"network.width": 32}), tmp_path / "wider", start_from=parent)
 
 
 def test_muon_agrees_with_torchs():
