@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 from tabpfn_mt.models.deep.attention_kernels import fused
 from tabpfn_mt.models.deep.kit import TOWER_WIDTH, Kit
+from tabpfn_mt.models.deep.mixing import by_matrix_products
 from tabpfn_mt.models.deep.network import Rows
 from tabpfn_mt.models.deep.tokens import Table
 
 
 class PlainKit(Kit):
     attend = staticmethod(fused)
+    mix = staticmethod(by_matrix_products)
 
     def flat_embedding(self) -> nn.Module:
         return FlatEmbedding(self)

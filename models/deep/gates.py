@@ -24,11 +24,6 @@ class Gates(nn.Module):
         return (self.projection(flat).unflatten(1, self.bias.shape[1:3]) + (self.bias + self.barred)).softmax(2)
 
 
-def mix(weights: Tensor, experts: Tensor) -> Tensor:
-    """Each gate's weighted sum of (members, experts, units, rows): (members, gates, units, rows)."""
-    return torch.einsum("mger,meur->mgur", weights, experts)
-
-
 def own_and_shared(targets: int) -> Tensor:
     """(targets, experts): which experts are a target's, when the shared ones come first and then each target's own."""
     own = torch.eye(targets, dtype=torch.bool).repeat_interleave(EXPERTS_PER_TARGET, 1)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tabpfn_mt.models.deep import attention_kernels, branches, tokens
+from tabpfn_mt.models.deep import attention_kernels, branches, mixing, tokens
 from tabpfn_mt.models.deep.encoding import Encoded
 from tabpfn_mt.models.deep.masks import Masks
 from tabpfn_mt.models.deep.settings import Settings
@@ -23,6 +23,7 @@ class Kit:
     """
 
     attend = staticmethod(attention_kernels.attend)
+    mix = staticmethod(mixing.mix)
 
     def __init__(
         self, members: Sequence[Encoded], settings: Settings, device: torch.device, empty: bool = False

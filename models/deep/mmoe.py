@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tabpfn_mt.models.deep.gates import Gates, mix
+from tabpfn_mt.models.deep.gates import Gates
 from tabpfn_mt.models.deep.kit import Kit
 from tabpfn_mt.models.deep.network import Network, Rows
 
@@ -16,8 +16,9 @@ class MMoE(Network):
         self.embedding = kit.flat_embedding()
         self.experts = kit.experts(EXPERTS)
         self.gates = Gates(kit, torch.ones(kit.columns.targets, EXPERTS, dtype=torch.bool))
+        self.mix = kit.mix
         self.towers = kit.towers(kit.settings.hidden_dim)
 
     def forward(self, rows: Rows) -> Tensor:
         flat = self.embedding(rows)
-        return self.towers(mix(self.gates(flat), self.experts(flat)))
+        return self.towers(self.mix(self.gates(flat), self.experts(flat)))
