@@ -63,6 +63,8 @@ class Prior:
     sampling: tuple[Literal["normal", "mixed"], ...]
     # Bounds on the number of graphs, where `scms` is "distributed".
     scm_count: tuple[int, int] = (1, 5)
+    # Whether the mixed prior's targets include smooth functions of a few oblique directions.
+    surfaces: bool = False
 
 
 @dataclass(frozen=True)

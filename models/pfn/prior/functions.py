@@ -1,4 +1,4 @@
-"""Random functions of the observed features: linear, additive, small networks, products and trees."""
+"""Random functions of the observed features: linear, additive, small networks, products, trees and surfaces."""
 
 import torch
 from torch import Tensor
@@ -8,14 +8,14 @@ from tabpfn_mt.models.pfn.prior.draw import Draw
 
 # Each target gets this many scores, so that its classes need not lie along one direction.
 SCORES = 3
-TREES, DEPTH, UNITS, PRODUCTS = 6, 4, 12, 6
+TREES, DEPTH, UNITS, PRODUCTS, DIRECTIONS = 6, 4, 12, 6, 3
 
 
-def sample_functions(draw: Draw, x: Tensor, targets: int) -> Tensor:
+def sample_functions(draw: Draw, x: Tensor, targets: int, surfaces: bool) -> Tensor:
     """(tables, rows, targets * SCORES) standardised scores. A target is mostly of one family, with some of others."""
     tables = len(x)
     relevance = _relevance(draw, tables, targets, x.shape[2])
-    families = (_linear, _additive, _network, _products, _trees)
+    families = [_linear, _additive, _network, _products, _trees] + [_surface] * surfaces
     scores = torch.stack([standardise(family(draw, x[:, None], relevance).flatten(0, 1)) for family in families], -1)
     preference = -draw.exponential(tables * targets, 1, 1, len(families)).log()
     weights = (preference * draw.log_uniform(tables * targets, 1, 1, 1, low=0.7, high=10)).softmax(-1)
@@ -62,6 +62,16 @@ def _network(draw: Draw, x: Tensor, relevance: Tensor) -> Tensor:
     activation = draw.choice([torch.tanh, torch.relu, torch.abs, torch.sin])
     units = activation(inputs + draw.normal(*lead, 1, UNITS))
     return units @ (draw.normal(*lead, UNITS, SCORES) * _decay(draw, lead, UNITS)[..., None])
+
+
+def _surface(draw: Draw, x: Tensor, relevance: Tensor) -> Tensor:
+    """A smooth random function of one to three oblique directions, as a sum of waves."""
+    lead = relevance.shape[:2]
+    directions = standardise(_project(draw, x, relevance, DIRECTIONS).flatten(0, 1)).unflatten(0, lead)
+    used = torch.arange(DIRECTIONS, device=draw.device) <= draw.indices(DIRECTIONS, *lead, 1, 1)
+    frequencies = draw.normal(*lead, DIRECTIONS, UNITS) * draw.log_uniform(*lead, 1, 1, low=0.4, high=1.6)
+    waves = ((directions * used) @ frequencies + draw.uniform(*lead, 1, UNITS, high=2 * torch.pi)).sin()
+    return waves @ draw.normal(*lead, UNITS, SCORES)
 
 
 def _products(draw: Draw, x: Tensor, relevance: Tensor) -> Tensor:

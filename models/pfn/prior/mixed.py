@@ -27,7 +27,7 @@ def mixed_batch(draw: Draw, recipe: Recipe, rows: int, context: int, features: i
     if repeats and draw.chance(0.5):
         x, levels = torch.cat([x, subject], 2), (*levels, subjects)
         nodes = torch.cat([nodes, noise[..., :1]], 2)
-    scores = _scores(draw, sample_functions(draw, acting, targets), hidden, noise)
+    scores = _scores(draw, sample_functions(draw, acting, targets, recipe.prior.surfaces), hidden, noise)
 
     numeric_share = draw.choice([0, 0.5, 1], [0.6, 0.25, 0.15])
     classes = tuple(NUMERIC if draw.chance(numeric_share) else _class_count(draw, recipe) for _ in range(targets))
