@@ -3,7 +3,7 @@
 import itertools
 import math
 from copy import deepcopy
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,17 @@ class View:
     feature_shift: int = 0
     class_shift: int = 0
     power: bool = False
+    # The paper's network reads a category's code as a number, so each of its members codes the levels in its own order.
+    coding_seed: int | None = field(default=None, compare=False)
+
+    def features(self, x: np.ndarray, layout: Layout) -> np.ndarray:
+        if self.coding_seed is not None:
+            x, rng = x.copy(), np.random.default_rng(self.coding_seed)
+            for column, levels in zip(x.T, layout.levels, strict=True):
+                if levels > 2:
+                    known = column >= 0
+                    column[known] = rng.permutation(levels)[column[known].astype(int)]
+        return np.roll(x, self.feature_shift, 1)
 
 
 def choose_views(kind: str, layout: Layout, rows: int, wanted: int | None, rng: np.random.Generator) -> list[View]:
@@ -59,8 +70,8 @@ def choose_views(kind: str, layout: Layout, rows: int, wanted: int | None, rng: 
         # It ignores the order of columns and uses that of classes. On long tables, members differ in their anchors.
         return [View(power=bool(member % 2)) for member in range(wanted if rows > ANCHORS else min(wanted, 2))]
     shifts = list(itertools.product(range(len(layout.levels)), range(max(layout.classes))))
-    chosen = rng.permutation(shifts).tolist()
-    return [View(feature, label, power) for feature, label in chosen for power in (False, True)][:wanted]
+    chosen = list(itertools.product(rng.permutation(shifts).tolist(), (False, True)))[:wanted]
+    return [View(feature, label, power, int(rng.integers(2**32))) for (feature, label), power in chosen]
 
 
 @dataclass(frozen=True)
@@ -127,7 +138,7 @@ class Ensemble:
         return powered
 
     def _features(self, x: np.ndarray, powered: np.ndarray, views: list[View]) -> Tensor:
-        return self._tensor(np.stack([np.roll(powered if view.power else x, view.feature_shift, 1) for view in views]))
+        return self._tensor(np.stack([view.features(powered if view.power else x, self.layout) for view in views]))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=next(self.network.parameters()).device)
@@ -144,5 +155,5 @@ def _cast(value: Any, dtype: torch.dtype) -> Any:
     if isinstance(value, list):
         return [_cast(item, dtype) for item in value]
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{field.name: _cast(getattr(value, field.name), dtype) for field in fields(value)})
+        return replace(value, **{part.name: _cast(getattr(value, part.name), dtype) for part in fields(value)})
     return value

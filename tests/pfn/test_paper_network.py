@@ -44,3 +44,16 @@ def test_the_loss_is_the_mean_log_loss_of_the_targets(network):
 def test_the_ensemble_has_at_most_2kj_members_and_all_differ(features, expected):
     views = choose_views("paper", Layout((0,) * features, (2, 3)), 100, None, np.random.default_rng(0))
     assert len(views) == len(set(views)) == expected
+
+
+def test_a_member_recodes_categories_one_to_one_and_leaves_the_rest():
+    layout = Layout((0, 6), (2,))
+    x = np.column_stack([np.arange(8.0), [0, 1, 2, 3, 4, 5, -1, np.nan]])
+    orders = set()
+    for view in choose_views("paper", layout, 8, None, np.random.default_rng(0)):
+        seen = np.roll(view.features(x, layout), -view.feature_shift, 1)
+        np.testing.assert_array_equal(seen[:, 0], x[:, 0])
+        np.testing.assert_array_equal([*sorted(seen[:6, 1]), *seen[6:, 1]], x[:, 1])
+        np.testing.assert_array_equal(view.features(x[3:], layout), view.features(x, layout)[3:])
+        orders.add(tuple(seen[:6, 1]))
+    assert len(orders) == 8
