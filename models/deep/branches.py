@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from tabpfn_mt.models.deep.encoding import UNSEEN
 from tabpfn_mt.models.deep.network import Rows
+from tabpfn_mt.models.deep.products import product
 from tabpfn_mt.models.deep.tokens import Table
 
 if TYPE_CHECKING:
@@ -76,9 +77,9 @@ class Projection(nn.Module):
             weight = self.categorical if flat.vectors is None else flat.vectors @ self.categorical
             terms.append((weight.flatten(1, 2), flat.categorical))
         weight, inputs = terms[0]
-        total = weight.mT.bmm(inputs.mT)
+        total = product(weight.mT, inputs.mT)
         for weight, inputs in terms[1:]:
-            total = total.baddbmm(weight.mT, inputs.mT)
+            total = product(weight.mT, inputs.mT, total)
         return total
 
 
@@ -132,7 +133,7 @@ class Layer(nn.Module):
         self.activation = Activation(kit, branches, units, batch_norm)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.activation(self.weight @ x)
+        return self.activation(product(self.weight, x))
 
 
 class Experts(nn.Module):

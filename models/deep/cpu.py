@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -20,10 +21,16 @@ def cpu_settings(threads: int) -> Iterator[None]:
     # Adam's moments for unused weights decay into denormal numbers, which some processors handle very slowly.
     torch.set_flush_denormal(True)
     try:
-        yield
+        with _blas().limit(limits=threads):
+            yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(previous)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from tabpfn_mt.models.deep.encoding import UNSEEN
 from tabpfn_mt.models.deep.network import Rows
+from tabpfn_mt.models.deep.products import product
 
 if TYPE_CHECKING:
     from tabpfn_mt.models.deep.kit import Kit
@@ -60,7 +61,7 @@ class Linear(nn.Module):
         self.bias = nn.Parameter(kit.constant(1, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x.flatten(1, -2), self.weight).view(*x.shape[:-1], -1)
+        return product(x.flatten(1, -2), self.weight, self.bias).view(*x.shape[:-1], -1)
 
 
 class Dropout(nn.Module):
@@ -84,6 +85,6 @@ class FeedForward(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.masks.rate):
             return self.down(functional.gelu(self.up(x)))
-        hidden = torch.baddbmm(self.up.bias, x.flatten(1, -2), self.up.weight)
+        hidden = product(x.flatten(1, -2), self.up.weight, self.up.bias)
         hidden.detach().add_(self.masks.draw(hidden.shape, 0.0, _GELU_OFF))
-        return torch.baddbmm(self.down.bias, functional.gelu(hidden), self.down.weight * self.masks.scale).view_as(x)
+        return product(functional.gelu(hidden), self.down.weight * self.masks.scale, self.down.bias).view_as(x)

@@ -6,8 +6,9 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from tabpfn_mt.models.pfn.batch import NUMERIC
 from tabpfn_mt.models.pfn.prior import sample_batch
-from tabpfn_mt.models.pfn.prior.columns import cut, relabel
+from tabpfn_mt.models.pfn.prior.columns import cut, relabel, standardise
 from tabpfn_mt.models.pfn.prior.draw import Draw
+from tabpfn_mt.models.pfn.prior.functions import _surface
 from tabpfn_mt.models.pfn.recipe import Tnlu, load_recipe, prior_table, recipe_names
 
 
@@ -86,3 +87,12 @@ def test_the_paper_recipe_has_table_5():
     assert rows["MLP hidden dimension"] == "low=57, high=278, min=4"
     assert rows["Number of features"] == "low=1, high=100, min=10, max=100"
     assert rows["Categorical feature probability"] == "0.287047"
+
+
+def test_a_surface_is_smooth_and_not_linear():
+    draw = Draw([0])
+    line = torch.linspace(-2, 2, 400).view(1, 1, -1, 1) * draw.normal(50, 1, 1, 4)
+    scores = standardise(_surface(draw, line, torch.full((50, 1, 4, 1), 0.5))[:, 0])
+    assert scores.diff(dim=1).abs().max() < 0.5
+    linear_share = (scores * standardise(line[:, 0, :, :1])).mean(1).square()
+    assert linear_share.median() < 0.6
