@@ -1,5 +1,6 @@
 import os
 import socket
+import signal
 import subprocess
 import sys
 import time
@@ -142,6 +143,8 @@ def command(workspace, monkeypatch, capsys):
 def spawn(workspace):
     """Starts the command line as a process of its own."""
     started = []
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def start(line, launcher=()):
         arguments = line.replace("TOYS", f"--plugin={PLUGIN}").split()
