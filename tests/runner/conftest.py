@@ -1,6 +1,6 @@
 import os
-import socket
 import signal
+import socket
 import subprocess
 import sys
 import time
