@@ -13,7 +13,7 @@ from tabpfn_mt.benchmark.cli import build_app
 from tabpfn_mt.benchmark.preset import load_preset
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
