@@ -38,6 +38,8 @@ class Checkpoint:
     progress: Progress
     # Only in the file of an unfinished run.
     optimizer_state: dict[str, Tensor] = field(default_factory=dict)
+    # Recipe keys that did not exist when the run began. It goes on without them, whatever its recipe says today.
+    later_keys: frozenset[tuple[str, str]] = frozenset()
 
     @classmethod
     def untrained(cls, recipe: Recipe) -> "Checkpoint":
@@ -59,17 +61,28 @@ class Checkpoint:
             raise UserError(
                 f"{path} is not a TabPFN-MT checkpoint of format {FORMAT}: it says {header.get('format')!r}"
             )
-        checkpoint = cls.untrained(recipe_from(json.loads(header["recipe"])))
+        recorded = json.loads(header["recipe"])
+        checkpoint = cls.untrained(recipe_from(recorded))
+        checkpoint.later_keys = frozenset(_keys(asdict(checkpoint.recipe)) - _keys(recorded))
         checkpoint.progress = Progress(**json.loads(header["progress"]))
         checkpoint.optimizer_state = {name: tensors.pop(name) for name in names if name.startswith("optimizer.")}
         checkpoint.network.load_state_dict(tensors)
         return checkpoint
 
+    def follows(self, recipe: Recipe) -> bool:
+        return self._record(recipe) == self._record(self.recipe)
+
+    def _record(self, recipe: Recipe) -> dict[str, Any]:
+        values = asdict(recipe)
+        for section, key in self.later_keys:
+            del values[section][key]
+        return values
+
     def save(self, path: Path) -> None:
         tensors = {**self.network.state_dict(), **self.optimizer_state}
         header = {
             "format": str(FORMAT),
-            "recipe": json.dumps(asdict(self.recipe)),
+            "recipe": json.dumps(self._record(self.recipe)),
             "progress": json.dumps(asdict(self.progress)),
         }
         partial = path.with_suffix(".partial")
@@ -78,3 +91,7 @@ class Checkpoint:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+
+
+def _keys(recipe: dict[str, Any]) -> set[tuple[str, str]]:
+    return {(section, key) for section, values in recipe.items() if isinstance(values, dict) for key in values}

@@ -60,7 +60,7 @@ def _open_run(recipe: Recipe, out: Path, minutes: float | None, start_from: str 
     for path in (out / FINISHED, out / UNFINISHED):
         if path.exists():
             stored = Checkpoint.load(path)
-            if stored.recipe != recipe or budget not in (None, stored.progress.budget_seconds):
+            if not stored.follows(recipe) or budget not in (None, stored.progress.budget_seconds):
                 raise UserError(f"{out} holds a run with another recipe or time budget; choose another --out")
             return stored
     checkpoint = Checkpoint.untrained(recipe)

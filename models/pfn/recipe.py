@@ -65,6 +65,10 @@ class Prior:
     scm_count: tuple[int, int] = (1, 5)
     # Whether the mixed prior's targets include smooth functions of a few oblique directions.
     surfaces: bool = False
+    # Whether some of its tables give categories as plain numbers, and have rare levels.
+    coded_categories: bool = False
+    # Whether some of its tables have rare events with a common cause as their class targets.
+    rare_events: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,10 @@ class Training:
     warmup_share: float
     clip_norm: float
     seed: int
+    # From 0, where the default network's loss weighs all rows alike, to 1, where it weighs all classes alike.
+    class_balance: float = 0
+    # The weight of its ranking loss.
+    ranking: float = 0
 
 
 @dataclass(frozen=True)
@@ -120,6 +128,9 @@ def recipe_from(values: dict[str, Any]) -> Recipe:
         ),
         "prior.features.max must not exceed network.max_features": prior.features.max <= network.max_features,
         "the paper network learns only from the paper prior": network.kind != "paper" or prior.kind == "paper",
+        "training.class_balance and training.ranking must lie in 0..1, and be 0 for the paper network": all(
+            0 <= value <= (network.kind == "kernel") for value in (training.class_balance, training.ranking)
+        ),
         "network.layers and training.steps, batch_size and accumulation must be at least 1": (
             min(network.layers, training.steps, training.batch_size, training.accumulation) >= 1
         ),

@@ -36,12 +36,13 @@ class Trainer:
         recipe, progress, device = self.checkpoint.recipe, self.checkpoint.progress, self.team.device
         training = recipe.training
         mine = replace(recipe, training=replace(training, batch_size=self.share))
+        emphasis = (training.class_balance, training.ranking) if recipe.network.kind == "kernel" else ()
         total = torch.zeros((), device=device)
         for index in self.my_batches:
             batch = sample_batch(mine, (training.seed, progress.tables_seen, index), device)
             with self.parallel.no_sync() if self.parallel and index != self.my_batches[-1] else nullcontext():
                 with torch.autocast(device.type, torch.bfloat16, enabled=gains_from_bfloat16(device)):
-                    loss = (self.parallel or self.network)(batch) / len(self.my_batches)
+                    loss = (self.parallel or self.network)(batch, *emphasis) / len(self.my_batches)
                 loss.backward()
             total += loss.detach()
         finite = torch.nn.utils.clip_grad_norm_(self.network.parameters(), training.clip_norm).isfinite()

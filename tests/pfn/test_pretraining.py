@@ -1,14 +1,18 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save_file
+from sklearn.datasets import load_iris
 
 from tabpfn_mt.datasets.errors import UserError
+from tabpfn_mt.models import TabPFNMTClassifier
 from tabpfn_mt.models.pfn.checkpoint import Checkpoint
 from tabpfn_mt.models.pfn.optimizers import Muon
 from tabpfn_mt.models.pfn.pretraining import FINISHED, LOG, UNFINISHED, pretrain
@@ -97,6 +101,32 @@ def test_a_folder_never_mixes_recipes(tiny, tmp_path):
     train(tiny("paper-small"), tmp_path, slice_minutes=0)
     with pytest.raises(UserError, match="another recipe"):
         train(tiny("paper-small", **{"training.seed": 1}), tmp_path)
+
+
+def test_a_run_of_release_0_1_0_predicts_as_it_did_and_resumes_without_later_keys(tmp_path):
+    state = shutil.copy(Path(__file__).with_name("unfinished-0.1.0.safetensors"), tmp_path / UNFINISHED)
+    X, y = load_iris(return_X_y=True)
+    answer = TabPFNMTClassifier(checkpoint=state).fit(X[::2], y[::2]).predict_proba(X[[133]])
+    assert answer[0] == pytest.approx([0.02036, 0.59866, 0.38097], abs=1e-3)
+
+    before = Checkpoint.load(state)
+    today = replace(before.recipe, training=replace(before.recipe.training, ranking=0.5))
+    for _ in range(2):
+        after = Checkpoint.load(train(today, tmp_path, slice_minutes=0))
+    assert (after.recipe, after.progress.steps) == (before.recipe, before.progress.steps + 2)
+    with pytest.raises(UserError, match="another recipe"):
+        train(replace(today, training=replace(today.training, seed=1)), tmp_path)
+
+
+@pytest.mark.parametrize("key", ["training.class_balance", "training.ranking"])
+def test_a_loss_setting_changes_the_weights_and_marks_the_run(key, tiny, tmp_path):
+    plain = train(tiny("small"), tmp_path / "plain")
+    changed = train(tiny("small", **{key: 0.5}), tmp_path / "changed")
+    assert not torch.equal(weights(plain)["role.weight"], weights(changed)["role.weight"])
+    with pytest.raises(UserError, match="another recipe"):
+        train(tiny("small", **{key: 0.5}), tmp_path / "plain")
+    with pytest.raises(UserError, match="0 for the paper network"):
+        tiny("paper-small", **{key: 0.5})
 
 
 def test_a_continued_run_counts_its_parents_tables(tiny, tmp_path):

@@ -54,6 +54,26 @@ def test_the_mixed_prior_has_categories_gaps_and_both_kinds_of_target(tiny):
     assert any(NUMERIC in batch.layout.classes and max(batch.layout.classes) > 1 for batch in batches)
 
 
+def test_rare_events_are_rare_and_come_together(tiny):
+    def coinciding(rare_events):
+        changes = {"prior.rows": [600, 600], "prior.targets": [2, 2], "prior.rare_events": rare_events}
+        batches = (sample_batch(tiny("small", **changes), [seed]) for seed in range(120))
+        events = [(y > 0).numpy() for batch in batches if min(batch.layout.classes) > 0 for y in batch.y]
+        rare = [pair for pair in events if 0 < pair[:, 1].mean() < 0.1]
+        return sum(pair[pair[:, 1], 0].mean() > 2 * pair[:, 0].mean() for pair in rare)
+
+    assert coinciding(True) > 2 * coinciding(False) + 3
+
+
+def test_coded_categories_reach_the_network_as_numbers(tiny):
+    def undeclared(coded):
+        batches = (sample_batch(tiny("small", **{"prior.coded_categories": coded}), [seed]) for seed in range(40))
+        columns = (pair for batch in batches for pair in zip(batch.x.unbind(2), batch.layout.levels, strict=True))
+        return sum(levels == NUMERIC and set(column.flatten().tolist()) == {0, 1} for column, levels in columns)
+
+    assert undeclared(False) == 0 < undeclared(True)
+
+
 def test_targets_of_one_graph_are_related_and_those_of_separate_graphs_are_not(tiny):
     def relatedness(scms):
         recipe = tiny("paper-small", **{"prior.scms": scms, "prior.targets": [2, 2], "prior.rows": [400, 400]})

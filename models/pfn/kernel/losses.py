@@ -7,11 +7,33 @@ from torch.nn import functional
 from tabpfn_mt.models.pfn.kernel.decoder import QUANTILE_LEVELS
 
 
-def class_loss(logits: Tensor, truth: Tensor) -> Tensor:
-    """Rows of a class that the context lacks are left out: no model can name it."""
-    losses = functional.cross_entropy(logits.mT, truth.long(), reduction="none")
+def class_loss(logits: Tensor, truth: Tensor, shares: Tensor, balance: float) -> Tensor:
+    """Cross-entropy in which a class weighs its (tables, 1, classes) share of the context to the power `-balance`.
+
+    The logits are shifted by the same weights, so the true probabilities remain the best answer.
+    Rows of a class that the context lacks are left out: no model can name it.
+    """
+    weights = shares.clamp(min=1e-3) ** -balance
+    weights = weights / (weights * shares).sum(2, keepdim=True).clamp(min=1)
+    losses = functional.cross_entropy((logits + weights.log()).mT, truth.long(), reduction="none")
+    losses = losses * weights[:, 0].gather(1, truth.long())
     nameable = logits.gather(2, truth.long()[..., None])[..., 0] > -9e3
     return (losses * nameable).sum(1) / nameable.sum(1).clamp(min=1)
+
+
+def ranking_loss(logits: Tensor, truth: Tensor, shares: Tensor) -> Tensor:
+    """One minus the correlation of a class's probability with its indicator, averaged over the classes.
+
+    Where the signal is weak, probabilities barely vary and cross-entropy hardly cares how they order the rows.
+    This does care, and the true probabilities are its best answer too.
+    """
+    probabilities, variance = logits.softmax(2), shares * (1 - shares)
+    centred = probabilities - probabilities.mean(1, keepdim=True)
+    hits = truth[..., None] == torch.arange(logits.shape[2], device=logits.device)
+    size = (centred.square().mean(1, keepdim=True) + (0.05 * variance).square()) * variance
+    correlation = (centred * hits).mean(1, keepdim=True) / (size + 1e-14).sqrt()
+    present = variance > 1e-6
+    return ((1 - correlation) * present).sum((1, 2)) / present.sum((1, 2)).clamp(min=1)
 
 
 def numeric_loss(output: Tensor, truth: Tensor) -> Tensor:

@@ -131,7 +131,7 @@ class KernelNetwork(nn.Module):
             disagreement = combine(deviations, context.weights.mean(1, keepdim=True))[:, 0].sqrt()
         return self.decoder(context.calibration, last, disagreement), [*blends[1:], last.mean(1)]
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, class_balance: float = 0, ranking: float = 0) -> Tensor:
         """The decoder's loss. Each stage's blend has one too, since no gradient flows through held-out predictions."""
         split, y = batch.context, batch.y[:, batch.context :]
         # The solves need float32, and they are most of the cost.
@@ -140,8 +140,12 @@ class KernelNetwork(nn.Module):
             outputs, blends = self._decode(context, batch.x[:, split:])
             labels = context.calibration.labels
             z, channels = labels.scaler(y), labels(y).clamp(-8, 8)
+            shares = labels.mean.split(labels.widths, 2)
             final = [
-                losses.numeric_loss(output, z[..., t]) if count == NUMERIC else losses.class_loss(output, y[..., t])
+                losses.numeric_loss(output, z[..., t])
+                if count == NUMERIC
+                else losses.class_loss(output, y[..., t], shares[t], class_balance)
+                + ranking * losses.ranking_loss(output, y[..., t], shares[t])
                 for t, (output, count) in enumerate(zip(outputs, labels.classes, strict=True))
             ]
             staged = torch.stack([losses.blend_loss(blend, channels, labels.member) for blend in blends]).mean(0)

@@ -18,11 +18,15 @@ def pick(x: Tensor, columns: Tensor) -> Tensor:
     return x.gather(2, columns[:, None].expand(-1, x.shape[1], -1))
 
 
-def cut(draw: Draw, x: Tensor, levels: Sequence[int], evenness: float | Tensor = 0) -> Tensor:
-    """Codes in value order, cut at quantiles that are random (evenness 0) or equally spaced (1)."""
+def cut(draw: Draw, x: Tensor, levels: Sequence[int], evenness: float | Tensor = 0, skew: float = 1) -> Tensor:
+    """Codes in value order, cut at quantiles that are random (evenness 0) or equally spaced (1).
+
+    A `skew` above 1 makes random levels more unequal.
+    """
     tables, rows, columns = x.shape
     exists = _existing(levels, x.device)
-    shares = ((evenness + (1 - evenness) * draw.exponential(tables, columns, max(levels))) * exists).cumsum(-1)
+    sizes = draw.exponential(tables, columns, max(levels)) ** skew
+    shares = ((evenness + (1 - evenness) * sizes) * exists).cumsum(-1)
     positions = (shares[..., :-1] / shares[..., -1:] * (rows - 2)).long()
     by_column = x.mT.contiguous()
     edges = by_column.sort().values.gather(2, positions).masked_fill(~exists[:, 1:], torch.inf)

@@ -23,7 +23,8 @@ def mixed_batch(draw: Draw, recipe: Recipe, rows: int, context: int, features: i
     if repeats := draw.chance(0.14):
         nodes, hidden, noise = _repeat_subjects(draw, subject, nodes, hidden, noise)
     levels = sample_levels(draw, features, rows)
-    x, acting = record_features(draw, nodes, levels)
+    coded = recipe.prior.coded_categories
+    x, acting = record_features(draw, nodes, levels, rare_levels=coded and draw.chance(0.3))
     if repeats and draw.chance(0.5):
         x, levels = torch.cat([x, subject], 2), (*levels, subjects)
         nodes = torch.cat([nodes, noise[..., :1]], 2)
@@ -31,13 +32,18 @@ def mixed_batch(draw: Draw, recipe: Recipe, rows: int, context: int, features: i
 
     numeric_share = draw.choice([0, 0.5, 1], [0.6, 0.25, 0.15])
     classes = tuple(NUMERIC if draw.chance(numeric_share) else _class_count(draw, recipe) for _ in range(targets))
-    y = torch.cat([_record_target(draw, *pair) for pair in zip(scores.split(SCORES, 2), classes, strict=True)], 2)
+    record = _record_target
+    if recipe.prior.rare_events and draw.chance(0.22):
+        scores, record = _with_common_cause(draw, scores), _record_event
+    y = torch.cat([record(draw, *pair) for pair in zip(scores.split(SCORES, 2), classes, strict=True)], 2)
     if draw.chance(0.25):
         x = blank_features(draw, x, nodes, scores)
     if targets > 1 and draw.chance(0.25):
         rate = draw.uniform(tables, 1, targets, low=0.1, high=0.9) * draw.coin(tables, 1, targets, probability=0.4)
         unlabelled = draw.coin(tables, rows, targets, probability=rate)[:, ALWAYS_LABELLED:context]
         y[:, ALWAYS_LABELLED:context].masked_fill_(unlabelled, torch.nan)
+    if coded and draw.chance(0.35):
+        levels = (NUMERIC,) * len(levels)
     return Batch(x, y, Layout(levels, classes), context)
 
 
@@ -84,6 +90,27 @@ def _scores(draw: Draw, functions: Tensor, hidden: Tensor | None, noise: Tensor)
     pairwise = draw.normal(tables, targets, targets) * draw.coin(tables, targets, targets, probability=0.25)
     mixing = torch.eye(targets, device=draw.device) + relatedness * (common / targets**0.5 + 0.5 * pairwise)
     return standardise(torch.einsum("bnts,but->bnus", by_target, mixing).flatten(2))
+
+
+def _with_common_cause(draw: Draw, scores: Tensor) -> Tensor:
+    """The first target's score raises most of the others, as in sparse multi-label data, and lowers a few."""
+    tables, _, width = scores.shape
+    shared = (draw.uniform(tables, 1, 1, high=1.2) + 0.15 * draw.normal(tables, 1, width)).clamp(0, 0.97)
+    sign = torch.where(draw.coin(tables, 1, width, probability=0.2), -1, 1)
+    # What the features leave unexplained may be each target's own.
+    own = torch.where(draw.coin(tables, 1, 1, probability=0.5), scores, scores.roll(1, 1))
+    mixed = standardise(sign * shared.sqrt() * scores[..., :1] + (1 - shared).sqrt() * own)
+    return torch.cat([scores[..., :1], mixed[..., 1:]], 2)
+
+
+def _record_event(draw: Draw, scores: Tensor, classes: int) -> Tensor:
+    """Most rows are in the lowest class, and each higher class is rarer. A number is a count."""
+    tables, rows, _ = scores.shape
+    tail = (scores[..., :1].argsort(1, descending=True).argsort(1) + 0.5) / rows
+    rate = draw.log_uniform(tables, 1, 1, low=min(5 / rows, 0.1), high=0.6)
+    decay = draw.uniform(tables, 1, 1, low=0.15, high=0.6 if classes else 0.9)
+    counts = ((tail / rate).log() / decay.log()).ceil().clamp(min=0)
+    return counts.clamp(max=classes - 1) if classes else counts
 
 
 def _class_count(draw: Draw, recipe: Recipe) -> int:

@@ -40,7 +40,7 @@ def distort(draw: Draw, z: Tensor) -> Tensor:
     return sometimes((x / step + draw.uniform(tables, 1, columns)).floor() * step, x, 4)
 
 
-def record_features(draw: Draw, nodes: Tensor, levels: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+def record_features(draw: Draw, nodes: Tensor, levels: tuple[int, ...], rare_levels: bool) -> tuple[Tensor, Tensor]:
     """The recorded columns, and the standardised values through which they act on the targets."""
     tables, _, features = nodes.shape
     numbers = distort(draw, nodes)
@@ -48,7 +48,8 @@ def record_features(draw: Draw, nodes: Tensor, levels: tuple[int, ...]) -> tuple
     if not any(levels):
         return numbers, acting
     counts = [max(count, 2) for count in levels]
-    codes = cut(draw, nodes, counts, evenness=draw.uniform(tables, 1, 1, low=-0.3, high=1.3).clamp(0, 1))
+    evenness = draw.uniform(tables, 1, 1, low=-0.3, high=1.3).clamp(0, 1)
+    codes = cut(draw, nodes, counts, 0, skew=2) if rare_levels else cut(draw, nodes, counts, evenness)
     own_effect = draw.normal(tables, max(counts), features).gather(1, codes.long())
     nominal_share = draw.uniform(tables, 1, 1, low=-0.2, high=1.4)
     effects = standardise(torch.where(draw.coin(tables, 1, features, probability=nominal_share), own_effect, codes))
