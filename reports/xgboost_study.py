@@ -15,7 +15,8 @@ from tabpfn_mt.reports.table import Table, number
 FIGURE_NUMBERS = {"jura": 1, "enb": 2, "atp1d": 3}
 # Its section 4.1, as (single-task, multi-task).
 PUBLISHED_JURA = {"Cd": (0.54, 0.55), "Co": (0.72, 0.67), "Cu": (0.66, 0.72)}
-PUBLISHED_WINS = {"jura": "1 of 3 (its values give 2)", "enb": "no difference; R² near 1", "atp1d": "4 of 6"}
+PUBLISHED_WINS = {"jura": "2 of 3", "enb": "all tied", "atp1d": "4 of 6"}
+TIE = 0.001
 OPTIMISM = (
     "The original report selects each model on the folds that it then reports, which is optimistic, and more so for "
     "single-task models, which choose once per target. The nested figure selects without the test fold."
@@ -63,15 +64,18 @@ def _findings_table(scores: pd.DataFrame) -> Table:
                 ("", "Dataset"): dataset,
                 ("", "Selection"): selection,
                 ("Multi-task ahead", "report"): PUBLISHED_WINS.get(dataset, ""),
-                ("Multi-task ahead", "here"): f"{(lead > 0).sum()} of {len(lead)}",
+                ("Multi-task ahead", "here"): f"{(lead >= TIE).sum()} of {len(lead)}",
+                ("Multi-task ahead", "tied"): str((lead.abs() < TIE).sum()),
                 ("Largest gap", "multi-task"): number(lead.abs().max()),
                 ("Largest gap", "standardising"): number((means[True] - means[False]).abs().max(axis=None)),
             }
         )
     caption = "On how many targets multi-task trees lead, and the largest change in R² that each choice makes."
-    return Table(
-        "findings", caption, pd.DataFrame(rows), footnote="The report finds that standardising does not matter."
+    footnote = (
+        f"A gap under {TIE} is a tie. The report's count for jura is from its values; its summary says 1 of 3. "
+        "It finds that standardising does not matter."
     )
+    return Table("findings", caption, pd.DataFrame(rows), footnote=footnote)
 
 
 def _dataset_blocks(dataset: str, stem: str, scores: pd.DataFrame) -> Iterator[Block]:

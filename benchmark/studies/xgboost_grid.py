@@ -66,7 +66,8 @@ def planned_fits(study: Study, nested: bool) -> list[Fit]:
 
 def score_fit(dataset: Dataset, study: Study, fit: Fit) -> list[list[list[float]]]:
     """R² by held-out fold, number of trees and target. The smaller ensembles are the first trees of the largest."""
-    X, Y = pd.get_dummies(dataset.X).to_numpy(float), dataset.Y.to_numpy(float)
+    # Of equal columns XGBoost splits on the first, so the copies only cost time. They are a third of atp1d.
+    X, Y = pd.get_dummies(dataset.X).astype(float).T.drop_duplicates().T.to_numpy(), dataset.Y.to_numpy(float)
     assignment = assign_folds(len(X), study)
     train = ~np.isin(assignment, fit.held_out)
     scaling = {"with_mean": fit.standardised, "with_std": fit.standardised}

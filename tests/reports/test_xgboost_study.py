@@ -92,3 +92,18 @@ def test_the_report_sets_both_figures_beside_the_published_value(finished, tmp_p
     nested = finished[1].query("target == 'Co' and joint and not standardised and selection == 'nested'")["r2"].mean()
     assert (row["multi: report"], row["multi: nested"]) == (0.67, pytest.approx(nested, abs=6e-4))
     assert (tmp_path / "figures" / "figure-1-jura.pdf").is_file()
+
+
+@pytest.mark.parametrize(("lead", "expected"), [(0.0002, ["0 of 2", 2]), (0.01, ["2 of 2", 0]), (-0.01, ["0 of 2", 0])])
+def test_a_gap_too_small_to_print_is_a_tie(finished, lead, expected, tmp_path, undrawn):
+    write_study_report(finished[1].assign(r2=0.9 + lead * finished[1]["joint"]), STUDY.describe(), tmp_path)
+    findings = pd.read_csv(tmp_path / "tables" / "findings.csv")
+    assert list(findings.loc[0, ["Multi-task ahead: here", "Multi-task ahead: tied"]]) == expected
+
+
+def test_copied_columns_are_dropped_without_changing_a_score():
+    X = pd.concat([DATASET.X, DATASET.X.add_suffix(" again")], axis=1)
+    trees = XGBRegressor(n_estimators=8, max_depth=3, learning_rate=0.6, n_jobs=1)
+    predicted = trees.fit(X[FOLDS != 1], DATASET.Y[FOLDS != 1]).predict(X[FOLDS == 1])
+    scores = score_fit(Dataset("twice", "regression", X, DATASET.Y, "twice"), STUDY, Fit((1,), False, False, 3, 0.6))
+    assert scores[0][1] == pytest.approx(r2_score(DATASET.Y[FOLDS == 1], predicted, multioutput="raw_values"), abs=1e-5)
