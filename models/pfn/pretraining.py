@@ -69,7 +69,8 @@ def _open_run(recipe: Recipe, out: Path, minutes: float | None, start_from: str 
         parent = Checkpoint.load(resolve(start_from))
         old, new = parent.recipe.network, recipe.network
         # A new layer of the paper's network starts as the identity, so that network can grow deeper.
-        if replace(old, layers=max(old.layers, new.layers) if old.kind == "paper" else old.layers) != new:
+        layers = max(old.layers, new.layers) if old.kind == "paper" else old.layers
+        if replace(old, layers=layers, blend_power=new.blend_power) != new:
             raise UserError(f"{start_from} has another network than recipe {recipe.name!r}")
         checkpoint.network.load_state_dict(parent.network.state_dict(), strict=False)
         checkpoint.progress.tables_seen = parent.progress.tables_seen

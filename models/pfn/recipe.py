@@ -38,6 +38,8 @@ class Network:
         Literal["feedback", "bends", "directions", "steps", "reweighting", "whitening", "stacking", "vote", "order"],
         ...,
     ] = ()
+    # Below 1, the last blend evens out its weights for targets that are hard to predict. Training ignores it.
+    blend_power: float = 1
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,7 @@ def recipe_from(values: dict[str, Any]) -> Recipe:
         "training.class_balance and training.ranking must lie in 0..1, and be 0 for the paper network": all(
             0 <= value <= (network.kind == "kernel") for value in (training.class_balance, training.ranking)
         ),
+        "network.blend_power must be above 0 and at most 1": 0 < network.blend_power <= 1,
         "network.layers and training.steps, batch_size and accumulation must be at least 1": (
             min(network.layers, training.steps, training.batch_size, training.accumulation) >= 1
         ),

@@ -17,6 +17,8 @@ from tabpfn_mt.models.pfn.kernel.decoder import QUANTILE_SCORES
 MOST_CLASSES = 100
 # Prices and counts get no negative predictions, once this many labels show that the target is of that kind.
 ROWS_TO_TRUST_A_SIGN = 20
+# A value that this share of the labels has, such as a count of 0, takes the quantiles that fall near it.
+TIE_SHARE, TIE_ROWS, TIE_REACH_IN_DEVIATIONS = 0.1, 5, 0.05
 FOR_NUMBERS = "use TabPFNMTRegressor for numeric targets, or TabPFNMT for a mix"
 
 
@@ -65,10 +67,33 @@ class ClassTarget:
 
 
 @dataclass(frozen=True)
+class Ties:
+    """The network's quantiles are continuous. One that just misses a common value would leave all its rows out."""
+
+    values: np.ndarray
+    reach: np.ndarray
+
+    @classmethod
+    def fit(cls, labels: np.ndarray, deviation: float) -> "Ties | None":
+        values, counts = np.unique(labels, return_counts=True)
+        common = counts >= max(TIE_SHARE * len(labels), TIE_ROWS)
+        if not common.any():
+            return None
+        gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+        reach = np.maximum(np.minimum(gaps[:-1], gaps[1:]) / 2, TIE_REACH_IN_DEVIATIONS * deviation)
+        return cls(values[common], reach[common])
+
+    def snap(self, quantiles: np.ndarray) -> np.ndarray:
+        nearest = np.searchsorted((self.values[:-1] + self.values[1:]) / 2, quantiles)
+        return np.where(abs(quantiles - self.values[nearest]) <= self.reach[nearest], self.values[nearest], quantiles)
+
+
+@dataclass(frozen=True)
 class NumericTarget:
     name: Hashable
     standardise: Standardiser
     floor: float
+    ties: Ties | None = None
     classes: int = NUMERIC
     dtype: str = "float64"
 
@@ -84,7 +109,8 @@ class NumericTarget:
             raise UserError(f"target {column.name!r} contains infinity")
         known = values[~np.isnan(values)]
         never_negative = len(known) >= ROWS_TO_TRUST_A_SIGN and known.min() >= 0
-        return cls(column.name, Standardiser.fit(values), 0 if never_negative else -np.inf)
+        standardise = Standardiser.fit(values)
+        return cls(column.name, standardise, 0 if never_negative else -np.inf, Ties.fit(known, standardise.std))
 
     @property
     def is_constant(self) -> bool:
@@ -102,7 +128,7 @@ class NumericTarget:
     def quantiles(self, output: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Linear in the normal score between the network's quantiles, so the outer tails are Gaussian."""
         z = make_interp_spline(QUANTILE_SCORES.numpy(), output[:, 1:], k=1, axis=1)(ndtri(levels))
-        return self._in_units(z)
+        return self.ties.snap(self._in_units(z)) if self.ties else self._in_units(z)
 
     def _in_units(self, z: np.ndarray) -> np.ndarray:
         return np.maximum(self.standardise.mean + self.standardise.std * z, self.floor)

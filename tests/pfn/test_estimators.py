@@ -18,6 +18,7 @@ from tabpfn_mt.models.pfn import ensemble
 from tabpfn_mt.models.pfn.batch import Layout
 from tabpfn_mt.models.pfn.checkpoint import Checkpoint
 from tabpfn_mt.models.pfn.kernel import attention
+from tabpfn_mt.models.pfn.targets import Ties
 from tabpfn_mt.models.pfn.weights import resolve
 
 CLASSES = ["sign", "band"]
@@ -86,6 +87,27 @@ def test_quantiles_follow_the_true_distribution():
     assert np.abs(quantiles - truth.ppf(levels))[:, 1:].mean() < 0.2
     assert 0.86 < ((y[400:] > quantiles[:, 1]) & (y[400:] < quantiles[:, 3])).mean() < 0.94
     np.testing.assert_array_equal(model.predict_median(X[400:]), quantiles[:, 2])
+
+
+def test_the_quantiles_of_a_count_are_poissons():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (900, 2))
+    rate = np.exp(X[:, 0] - 0.5)
+    y, levels = rng.poisson(rate), [0.05, 0.2, 0.5]
+    quantiles = TabPFNMTRegressor().fit(X[:600], y[:600]).predict_quantiles(X[600:], levels)
+    assert (quantiles[:, 0] == 0).all()
+    assert (quantiles == stats.poisson(rate[600:, None]).ppf(levels)).mean() > 0.85
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_snapping_to_common_values_keeps_the_order_and_leaves_far_quantiles(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.r_[rng.choice(rng.normal(size=4), 150), rng.normal(size=50 * seed)]
+    grid = np.linspace(-9, 9, 5001)
+    snapped = Ties.fit(labels, labels.std()).snap(grid)
+    assert (np.diff(snapped) >= 0).all() and (snapped[0], snapped[-1]) == (-9, 9)
+    assert len(changed := set(snapped[snapped != grid])) and changed <= set(labels[:150])
+    assert Ties.fit(rng.normal(size=100), 1) is None
 
 
 def test_an_amount_is_never_predicted_below_zero():

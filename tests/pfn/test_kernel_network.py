@@ -13,6 +13,7 @@ from tabpfn_mt.models.pfn.kernel.attention import Kernels, fit_exact, fit_low_ra
 from tabpfn_mt.models.pfn.kernel.basis import KINDS, Basis
 from tabpfn_mt.models.pfn.kernel.evidence import Grid, fit_evidence
 from tabpfn_mt.models.pfn.kernel.labels import Labels
+from tabpfn_mt.models.pfn.kernel.mixer import even_out
 from tabpfn_mt.models.pfn.prior import sample_batch
 from tabpfn_mt.models.pfn.weights import resolve
 
@@ -104,6 +105,14 @@ def test_every_weight_is_trained(tiny):
         network(sample_batch(tiny("small", **{"prior.targets": [1, 3]}), [seed])).backward()
     untouched = [name for name, p in network.named_parameters() if not 0 < p.grad.norm() < torch.inf]
     assert untouched == ["steering.0.read_head.weight"]  # the first stage has no fit to read yet
+
+
+def test_only_a_target_that_is_hard_to_predict_has_its_weights_evened():
+    labels = Labels.fit(torch.tensor([[[0.0, 0], [0, 1], [1, 0], [1, 1]]]), (2, 2))
+    knows_the_first = labels.values * (labels.target_of == 0)
+    weights = torch.tensor([0.9, 0.1]).view(1, 1, 2, 1).expand(1, 3, 2, 4)
+    evened = even_out(weights, knows_the_first, labels, 0.5)
+    torch.testing.assert_close(evened[0, 0], torch.tensor([[0.9, 0.9, 0.75, 0.75], [0.1, 0.1, 0.25, 0.25]]))
 
 
 def test_the_step_of_a_column_is_a_decision_stumps_cut():

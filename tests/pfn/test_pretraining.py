@@ -18,6 +18,7 @@ from tabpfn_mt.models.pfn.optimizers import Muon
 from tabpfn_mt.models.pfn.pretraining import FINISHED, LOG, UNFINISHED, pretrain
 from tabpfn_mt.models.pfn.prior import sample_batch
 from tabpfn_mt.models.pfn.recipe import load_recipe
+from tabpfn_mt.models.pfn.weights import resolve
 
 ON_A_BARE_IMAGE = """
 from importlib.machinery import PathFinder
@@ -133,6 +134,12 @@ def test_a_continued_run_counts_its_parents_tables(tiny, tmp_path):
     parent = train(tiny("paper-small"), tmp_path / "first")
     child = Checkpoint.load(train(tiny("paper-small"), tmp_path / "second", start_from=parent))
     assert child.progress.tables_seen == 48 and child.progress.parent["progress"]["tables_seen"] == 24
+
+
+def test_the_shipped_weights_come_from_a_shipped_recipe_and_start_any_of_its_size(tmp_path):
+    assert Checkpoint.load(resolve()).recipe == load_recipe("small-rare")
+    recipe = load_recipe("small", {"training.steps": 1, "training.accumulation": 1, "prior.rows": [40, 60]})
+    assert train(recipe, tmp_path, start_from="tabpfn-mt").name == FINISHED
 
 
 def test_the_papers_network_can_grow_deeper_but_not_wider(tiny, tmp_path):

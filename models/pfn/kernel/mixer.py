@@ -26,6 +26,16 @@ def combine(experts: Tensor, weights: Tensor) -> Tensor:
     return torch.einsum("benl,bkel->bknl", experts, weights)
 
 
+def even_out(weights: Tensor, blend: Tensor, labels: Labels, least: float) -> Tensor:
+    """The weights to a power: `least` for a target that `blend` cannot predict, and 1 once it explains half.
+
+    Under a weak signal, held-out errors pick the best expert less reliably on real tables than in the prior.
+    """
+    explained = 1 - labels.average((labels.values - blend)[:, None].square())
+    power = 1 - (1 - least) * (1 - 2 * explained).clamp(0, 1)
+    return nn.functional.normalize(weights ** power[:, :, None, labels.target_of], p=1, dim=2)
+
+
 def target_traits(labels: Labels, features: int) -> Tensor:
     count = labels.count
     fourth = labels.average(labels.values[:, None] ** 4)[:, 0]

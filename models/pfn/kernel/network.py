@@ -23,6 +23,7 @@ from tabpfn_mt.models.pfn.kernel.mixer import (
     Mixer,
     combine,
     describe_heads,
+    even_out,
     target_traits,
     with_standing_experts,
 )
@@ -109,6 +110,8 @@ class KernelNetwork(nn.Module):
 
         experts = with_standing_experts(heads, blend, maps)
         weights, summary = self.last_mixer(experts, labels, traits, about_heads)
+        if not self.training:
+            weights = even_out(weights, blend, labels, self.config.blend_power)
         calibration = self.decoder.calibrate(combine(experts, weights.detach()), labels, summary, traits)
         return KernelContext(columns, maps, stages, weights, calibration)
 
