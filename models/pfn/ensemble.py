@@ -16,6 +16,7 @@ from torch import Tensor
 from tabpfn_mt.models.pfn.batch import NUMERIC, Layout
 from tabpfn_mt.models.pfn.checkpoint import Checkpoint, PriorFittedNetwork
 from tabpfn_mt.models.pfn.kernel.attention import ANCHORS
+from tabpfn_mt.models.pfn.kernel.decoder import QUANTILE_SCORES
 
 DEFAULT_MEMBERS = {"paper": 32, "kernel": 1}
 # The default network answers test rows in float64, so that rounding does not tie a row to its place in the batch.
@@ -116,8 +117,13 @@ class Ensemble:
 
     def predict(self, x: np.ndarray) -> list[np.ndarray]:
         """Per target, the members' mean of: class probabilities, or the mean and the quantiles as z-scores."""
-        chunks = [self._predict_chunk(x[start : start + CHUNK_ROWS]) for start in range(0, len(x), CHUNK_ROWS)]
-        return [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
+        # Allocated first: a small result kept from each chunk can pin that chunk's freed megabytes in the heap.
+        outputs = [np.empty((len(x), count or 1 + len(QUANTILE_SCORES))) for count in self.layout.classes]
+        for start in range(0, len(x), CHUNK_ROWS):
+            rows = slice(start, start + CHUNK_ROWS)
+            for output, answer in zip(outputs, self._predict_chunk(x[rows]), strict=True):
+                output[rows] = answer
+        return outputs
 
     @torch.no_grad()
     def _predict_chunk(self, x: np.ndarray) -> list[np.ndarray]:

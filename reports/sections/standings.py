@@ -46,7 +46,7 @@ def leaderboard_table(comparison: Comparison) -> Table:
     columns = {metric.label: (metric, comparison.standings(metric)) for metric in comparison.metrics if metric != ECE}
     cells, marks, footnote = _value_and_rank_cells(columns)
     if len(comparison.seconds):
-        cells["s/fold"] = [number(value, ".1f") for value in comparison.seconds["total"].reindex(cells.index)]
+        cells["s/fold"] = [number(value, ".2f") for value in comparison.seconds["total"].reindex(cells.index)]
     caption = (
         f"{comparison.task.capitalize()} on {counted(len(comparison.datasets), 'dataset')}, "
         f"ordered by {comparison.metrics[0].label} rank. {MARKING}"
