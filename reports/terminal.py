@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -41,13 +42,13 @@ class _Fitted:
         """A number wraps before its rank, which reads better than a short name broken in two."""
         texts = self._texts(index)
         pieces = " ".join([*self.table.columns[index], *texts]).split() + texts * (not self.table.numeric[index])
-        return min(max(map(len, pieces), default=1), SHORT_NAME)
+        return min(max(map(cell_len, pieces), default=1), SHORT_NAME)
 
     def _widened(self, least: dict[int, int], room: int) -> dict[int, int]:
         """Spare room goes to names, then to numbers, then to headings; among each, first to those that lack least."""
         widths = dict(least)
         for texts in (self._texts, lambda index: self.table.columns[index]):
-            lack = {index: max(map(len, texts(index)), default=0) - width for index, width in widths.items()}
+            lack = {index: max(map(cell_len, texts(index)), default=0) - width for index, width in widths.items()}
             for _, wanted, index in sorted((self.table.numeric[each], lack[each], each) for each in widths):
                 widths[index] += max(0, min(wanted, room - sum(widths.values()) - GAP * (len(widths) - 1)))
         return widths
